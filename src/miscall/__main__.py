@@ -1,0 +1,3 @@
+from miscall.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""One module per command, each with a click object named `command`. Heavy imports wait inside its body."""

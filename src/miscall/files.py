@@ -1,0 +1,139 @@
+"""Reading rows of JSON as people save them, and writing files that are whole or absent."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from miscall.errors import MiscallError
+
+Row = TypeVar("Row", bound=BaseModel)
+
+MAX_ROW_CHARACTERS = 4_000_000
+MAX_NESTING = 64
+
+_BETWEEN_ROWS = re.compile(r"[\s,\ufeff]*")  # a BOM inside the text is what joining two files leaves
+
+
+def validated(model: type[Row], value: Any, where: str) -> Row:
+    """`value` as a `model`, or an error that names the place and the first bad field."""
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(str(part) for part in first["loc"])
+        problem = "unknown key" if first["type"] == "extra_forbidden" else first["msg"]
+        problem = problem.removeprefix("Value error, ")
+        raise MiscallError(f"{where}: {field + ': ' if field else ''}{problem}") from None
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise MiscallError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None
+    except OSError as error:
+        raise MiscallError(f"{path}: {error.strerror}") from None
+
+
+def _nests_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING):
+        children = (v.values() if isinstance(v, dict) else v for v in level)
+        level = [child for group in children for child in group if isinstance(child, dict | list)]
+        if not level:
+            return False
+    return True
+
+
+def read_objects(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each object of a JSON Lines file or of one JSON array, after its place: "FILE, line N"."""
+    text = read_text(path).rstrip()
+    decoder = json.JSONDecoder()
+    at, end = len(text) - len(text.lstrip()), len(text)
+    if text.startswith("[", at) and text.endswith("]"):
+        at, end = at + 1, end - 1
+    line, counted = 1, 0
+    while (at := _BETWEEN_ROWS.match(text, at).end()) < end:  # type: ignore[union-attr]
+        line, counted = line + text.count("\n", counted, at), at
+        where = f"{path}, line {line}"
+        too_deep = f"{where}: the row nests more than {MAX_NESTING} levels deep"
+        try:
+            value, stop = decoder.raw_decode(text, at)
+        except RecursionError:
+            raise MiscallError(too_deep) from None
+        except ValueError as error:
+            raise MiscallError(f"{where}: the row is not valid JSON: {error}") from None
+        if not isinstance(value, dict):
+            raise MiscallError(f"{where}: a row must be a JSON object")
+        if stop - at > MAX_ROW_CHARACTERS:
+            raise MiscallError(f"{where}: the row is longer than {MAX_ROW_CHARACTERS:,} characters")
+        if text.count("{", at, stop) + text.count("[", at, stop) > MAX_NESTING and _nests_too_deep(value):
+            raise MiscallError(too_deep)
+        yield where, value
+        at = stop
+
+
+def read_rows(path: Path, model: type[Row]) -> list[Row]:
+    return [validated(model, value, where) for where, value in read_objects(path)]
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except ValueError as error:
+        raise MiscallError(f"{path}: not valid JSON: {error}") from None
+
+
+@contextmanager
+def written_whole(path: Path) -> Iterator[Path]:
+    """A scratch path that becomes `path` only if the block ends well, so no reader sees half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        yield scratch
+        scratch.replace(path)
+    except OSError as error:
+        raise MiscallError(
+            f"cannot write {path}: {os.strerror(error.errno) if error.errno else error}"
+        ) from None
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with written_whole(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+
+
+def write_rows(path: Path, rows: Iterable[dict[str, Any]]) -> None:
+    with written_whole(path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
+        file.writelines(json.dumps(row) + "\n" for row in rows)
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def json_sha256(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
+def check_version(path: Path, found: Any, supported: int) -> None:
+    """Refuse a stored format that a later release wrote."""
+    if found != supported:
+        raise MiscallError(
+            f"{path} has format version {found}, and this miscall reads version {supported}; upgrade miscall"
+        )

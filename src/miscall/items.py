@@ -1,0 +1,33 @@
+"""A request together with its right answer: one row of data/items/RUN.jsonl."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from miscall.request import Request
+
+
+class GoldCall(BaseModel):
+    name: str
+    arguments: dict[str, Any]
+    # BFCL's form: each argument, also inside objects, is a list of accepted values, and "" means optional.
+    # Otherwise each argument is its one right value, and a value at its schema default equals an omitted one.
+    accepted_lists: bool = False
+    unjudged: list[str] = []  # arguments whose values are not compared, such as today's date
+
+
+class Item(Request):
+    category: str
+    gold: list[GoldCall] | None  # empty when no call is due; None when the row brings its own label
+    label: bool | None = None  # the user's own verdict on a replayed output: true is wrong
+    prefix_is_valid: bool = False  # any non-empty prefix of the gold calls is a right answer
+    conversation: str | None = None  # shared by the turns of one multi-turn conversation
+    has_history: bool = False
+    corrupted: bool = False  # one call of the history was replaced
+
+    @property
+    def tool(self) -> str:
+        """The group that folds never split: the first gold call's name, or else the first tool offered."""
+        if self.gold:
+            return self.gold[0].name
+        return self.tools[0]["name"] if self.tools else ""

@@ -1,0 +1,31 @@
+"""What a model is shown, and what it wrote. Neither holds the gold."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+
+class Request(BaseModel):
+    """One prompt in its clean form. Other keys of a row, the gold among them, are not read."""
+
+    id: str
+    # role and text content; an assistant's tool_calls are {"type", "function": {"name", "arguments": dict}}
+    messages: list[dict[str, Any]]
+    tools: list[dict[str, Any]]  # bare: name, description, parameters as JSON Schema
+
+    # An output made elsewhere is replayed instead of generated. Its calls are rendered after its text.
+    text: str | None = None
+    tool_calls: list[dict[str, Any]] | None = None  # in the form that messages use
+    token_ids: list[int] | None = None  # the exact tokens of `text`, the stop token included
+    truncated: bool = False
+
+
+class Generation(BaseModel):
+    """One row of data/generations/RUN.jsonl."""
+
+    id: str
+    prompt: str
+    text: str  # special tokens kept, the stop token left out
+    token_ids: list[int]  # the stop token included
+    truncated: bool
+    rivals: list[list[str]]  # per token, the text of its runners-up, likeliest first
