@@ -1,1 +1,1 @@
-"""One thin module per pipeline stage. Each reads and writes the files of a study, and knows nothing of DVC."""
+"""One thin module per pipeline stage. Each reads and writes a study's files, and knows nothing of DVC."""
