@@ -1,0 +1,1 @@
+"""From a model's text to its calls, and from calls to a label. Pure Python: it knows no model."""
