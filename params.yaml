@@ -5,8 +5,11 @@ grid:
   name: default
   runs:
     granite_bfcl: {model: ibm-granite/granite-4.0-350m, benchmark: bfcl, n: 300}
-  transfers: {}
-  guards: {}
+  transfers: {}  # NAME: {train: RUN, test: RUN}
+  controls: []  # runs that get the controls
+  multiturn: []  # runs that get the analysis of clean and corrupted histories
+  drifts: {}  # NAME: {run: RUN, rerun: RUN}
+  guards: {}  # NAME: {run: RUN}, and optionally tier and false_alarms
 
 presets: {}
 
@@ -22,6 +25,19 @@ models:
   - {id: Qwen/Qwen3.5-2B}
   - {id: Qwen/Qwen3.5-4B}
   - {id: openbmb/MiniCPM5-2B}
+
+sources:
+  bfcl:  # downloaded with pip, and never installed
+    requirement: bfcl-eval==2026.3.23
+    sha256: 3bb6dfa5f0c68ad403c9ec50b00db2bb3b4cc9b38ab1ff33f48fe30d853d3a0a
+  glaive: {dataset: glaiveai/glaive-function-calling-v2, file: glaive-function-calling-v2.json, revision: main}
+
+# Each BFCL benchmark is the first so many questions (conversations, for multi-turn) of each category.
+benchmarks:
+  sample_seed: 0  # draws a run's `n` items, and the histories to corrupt
+  bfcl: {simple_python: 300, multiple: 200, parallel: 100, parallel_multiple: 100, irrelevance: 150}
+  bfcl_live: {live_simple: 250, live_multiple: 350, live_parallel: 15, live_parallel_multiple: 23, live_irrelevance: 200}
+  bfcl_multiturn: {multi_turn_base: 200, multi_turn_miss_param: 200, multi_turn_miss_func: 200}
 
 extract:
   max_new_tokens: 256
@@ -45,3 +61,30 @@ ranks:
   per_node: 1
   nodes: 1
   rendezvous: null  # host:port of the first node, when there are several
+
+infer:
+  draws: 2000  # per split seed
+  unit: tool  # what is resampled: tool, or item (too narrow when tools are large)
+  seed: 0
+  level: 0.95
+  power_floor: 30  # a run with fewer items in its smaller class gets a dagger, and joins no aggregate
+  frontier: [mean_logprob, per_head, lapeigvals, token_role]  # each is set against the strongest floor
+  contrasts:  # first minus second; Holm corrects within each family. Fix them before seeing results.
+    protocol:
+      - [per_head, lapeigvals]
+      - [per_head, layer_spectra]
+      - [lapeigvals, layer_spectra]
+      - [token_role, per_head]
+      - [token_role, lapeigvals]
+      - [per_head, surface]
+      - [lapeigvals, surface]
+      - [token_role, surface]
+      - [token_role, mean_logprob]
+    fused:
+      - [fused, mean_logprob]
+      - [fused, per_head]
+      - [fused, lapeigvals]
+      - [fused, token_role]
+
+report:
+  developed_on: {fused: [bfcl]}  # a detector's figures on these benchmarks are marked as development figures

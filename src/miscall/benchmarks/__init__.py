@@ -1,0 +1,1 @@
+"""From a benchmark's source to Items. Knows no model."""
