@@ -1,0 +1,81 @@
+"""How well scores rank wrong calls (label true, high score) above right ones.
+
+A NaN score is an item that was not scored: it is left out. A measure of one class alone is NaN.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+Measure = Callable[[np.ndarray, np.ndarray], float]
+
+
+def _counts_by_threshold(labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Wrong and right items flagged at each distinct score, highest first, after a leading zero."""
+    scored = ~np.isnan(scores)
+    values, level = np.unique(-scores[scored], return_inverse=True)
+    wrong = labels[scored].astype(bool)
+    hits = np.bincount(level[wrong] + 1, minlength=len(values) + 1)
+    alarms = np.bincount(level[~wrong] + 1, minlength=len(values) + 1)
+    return hits.cumsum(), alarms.cumsum()
+
+
+def auc(labels: np.ndarray, scores: np.ndarray) -> float:
+    """Area under the ROC curve, ties by mid-rank."""
+    hits, alarms = _counts_by_threshold(labels, scores)
+    pairs = hits[-1] * alarms[-1]
+    return float(np.diff(alarms) @ (hits[1:] + hits[:-1]) / (2 * pairs)) if pairs else np.nan
+
+
+def average_precision(labels: np.ndarray, scores: np.ndarray) -> float:
+    hits, alarms = _counts_by_threshold(labels, scores)
+    if not hits[-1] * alarms[-1]:
+        return np.nan
+    return float(np.diff(hits) @ (hits[1:] / (hits + alarms)[1:]) / hits[-1])
+
+
+def recall_at(labels: np.ndarray, scores: np.ndarray, false_alarms: float) -> float:
+    """The best recall of a threshold that flags at most this share of the right calls."""
+    hits, alarms = _counts_by_threshold(labels, scores)
+    if not hits[-1] * alarms[-1]:
+        return np.nan
+    return float(hits[alarms / alarms[-1] <= false_alarms][-1] / hits[-1])
+
+
+def column_aucs(labels: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The AUC of every column at once: [items, columns], all finite and of both classes -> [columns]."""
+    values = np.ascontiguousarray(columns.T)
+    order = np.argsort(values, axis=1)
+    ranked = np.take_along_axis(values, order, axis=1)
+    place = np.arange(len(labels), dtype=np.int32)
+    starts_tie, ends_tie = np.ones((2, *ranked.shape), bool)
+    starts_tie[:, 1:] = ends_tie[:, :-1] = ranked[:, 1:] != ranked[:, :-1]
+    first = np.maximum.accumulate(np.where(starts_tie, place, 0), axis=1)
+    last = np.minimum.accumulate(np.where(ends_tie, place, len(place))[:, ::-1], axis=1)[:, ::-1]
+    wrong = int(labels.sum())
+    rank_sums = ((first + last) * labels[order]).sum(axis=1) / 2
+    return (rank_sums - wrong * (wrong - 1) / 2) / (wrong * (len(labels) - wrong))
+
+
+def mean_defined(values: list[float]) -> float:
+    defined = [value for value in values if not np.isnan(value)]
+    return float(np.mean(defined)) if defined else np.nan
+
+
+def over_seeds(measure: Measure, labels: np.ndarray, scores: np.ndarray) -> float:
+    """Pooled over folds, then averaged over seeds. scores: [seeds, items]."""
+    return mean_defined([measure(labels, row) for row in scores])
+
+
+def fold_mean_auc(labels: np.ndarray, scores: np.ndarray, folds: np.ndarray) -> float:
+    """The mean of the within-fold AUCs, which no shift between folds can move. All three: [items]."""
+    return mean_defined([auc(labels[folds == fold], scores[folds == fold]) for fold in np.unique(folds)])
+
+
+def fold_offset_auc(labels: np.ndarray, scores: np.ndarray, folds: np.ndarray) -> float:
+    """The pooled AUC that the shifts between folds give alone: each score becomes its fold's mean."""
+    means, scored = np.full(len(scores), np.nan), ~np.isnan(scores)
+    for fold in np.unique(folds[scored]):
+        members = scored & (folds == fold)
+        means[members] = scores[members].mean(dtype=np.float64)
+    return auc(labels, means)

@@ -1,0 +1,150 @@
+"""Writes a run with no model: items, generations, features and labels, with a signal planted where asked.
+
+Labels are drawn first, and nothing but the planted signal depends on them.
+"""
+
+import json
+import re
+
+import numpy as np
+
+from miscall.calls.labels import CallVerdict, Label
+from miscall.files import file_sha256, write_json, write_rows
+from miscall.items import GoldCall, Item
+from miscall.request import Generation
+from miscall.store import METRICS, ROW_STATS, STEP_STATS, Features, write_features
+from miscall.study import Study
+
+CITIES = ("Oslo", "Lima", "Pune", "Graz", "Kobe", "Cork", "Baku", "Nice")
+PARAMETERS = {
+    "type": "object",
+    "properties": {"city": {"type": "string"}, "days": {"type": "integer"}},
+    "required": ["city"],
+}
+# Outputs with nothing to pool over, as (text, truncated). Their labels are format failures.
+ODD_OUTPUTS = (("", False), ("", True), ("No", True), ('<tool_call>\n{"name": "to', True), ("Sorry.", False))
+
+
+def token_ranges(text, truncated):
+    ranges = [match.span() for match in re.finditer(r"\w+|\W{1,4}", text)]
+    return np.array(ranges + [(len(text), len(text))] * (not truncated), np.int32).reshape(-1, 2)
+
+
+def arrays_of(text, truncated, shifts, rng, *, layers=(1, 2, 3, 4), heads=2, width=8, depths=3):
+    """One item's arrays. `shifts` maps a tier to how far this item is moved in it."""
+    ranges = token_ranges(text, truncated)
+    tokens, count = len(ranges), len(layers)
+
+    def noise(*shape):
+        return rng.standard_normal(shape, np.float32)
+
+    def by_layer(rows, *shape):
+        ramp = np.linspace(0, shifts.get("attention", 0), count, dtype=np.float32)
+        return 1 + 0.1 * (noise(rows, count, *shape) + ramp.reshape(-1, *[1] * len(shape)))
+
+    doubt, drift = shifts.get("logits", 0), shifts.get("residual", 0)
+    states = noise(tokens, depths, width)
+    states[..., 0] += drift * (1 + noise(tokens, depths))
+    return {
+        "prompt_tokens": rng.integers(100, 400, 1),
+        "generated_tokens": np.array([tokens]),
+        "truncated": np.array([truncated]),
+        "char_range": ranges,
+        "logprob": -np.exp(noise(tokens) - 2 + doubt),
+        "entropy": np.exp(noise(tokens) - 2 + doubt),
+        "margin": np.sort(np.exp(noise(tokens, 3) + 1 - doubt)),
+        "head_spectra": by_layer(1, heads, len(METRICS)),
+        "layer_spectra": by_layer(1, len(METRICS)),
+        "layer_spectra_span": by_layer(1, len(METRICS)),
+        "eig_profile": by_layer(1, 32),
+        "eig_profile_span": by_layer(1, 32),
+        "lapeigvals": by_layer(1, heads, 100),
+        "sink_profile": by_layer(1, heads, 100),
+        "lookback": by_layer(1, heads),
+        "row_stats": by_layer(tokens, heads, len(ROW_STATS)),
+        "residual": (states.view(np.uint32) >> 16).astype(np.uint16),
+        "residual_steps": 1 + 0.1 * (noise(tokens, max(layers), len(STEP_STATS)) + drift),
+    }
+
+
+def write_run(
+    root,
+    tag="toy",
+    *,
+    items=200,
+    tools=50,
+    first_tool=0,
+    signal=None,  # floor, logits, attention or residual; or a list of them
+    strength=2.0,
+    wrong_share=0.3,
+    others=0.15,  # the share of items outside call_expected: no call due, or an odd output
+    too_long=0.0,  # the share of items with no whole-sequence graph
+    turns=0,  # per conversation; 0 for a single-turn run
+    model="toy/model",
+    seed=0,
+    **shape,  # layers (true depths), heads, width, depths
+):
+    rng, study = np.random.default_rng(seed), Study(root)
+    tiers = [signal] if isinstance(signal, str) else signal or []
+    rows, outputs, labels, parts = [], [], [], []
+    for index in range(items):
+        item_id, tool = f"{tag}_{index}", f"tool_{first_tool + index % tools}"
+        arguments = {"city": CITIES[rng.integers(len(CITIES))], "days": int(rng.integers(1, 999))}
+        wrong, due, truncated = bool(rng.random() < wrong_share), True, False
+        call = {"name": tool, "arguments": arguments}
+        if wrong and "floor" in tiers:
+            call = {"name": "made_up", "arguments": arguments | {"note": "an argument too many"}}
+        text, calls = f"<tool_call>\n{json.dumps(call)}\n</tool_call>", [call]
+        mode, verdicts = "valid", [CallVerdict()]
+        if rng.random() < others:
+            if rng.random() < 0.4:
+                (text, truncated), wrong, calls, verdicts = ODD_OUTPUTS[index % 5], True, [], None
+                mode = "truncated_call" if truncated else "no_call"
+            elif wrong:
+                mode, due, verdicts = "over_trigger", False, [CallVerdict(extra_call=True)]
+            else:
+                mode, due, text, calls, verdicts = "valid_nocall", False, "No tool does that.", [], []
+        elif wrong:
+            mode, verdicts = "wrong_arg_values", [CallVerdict(wrong_values=["days"])]
+        later_turn = bool(turns and index % turns)
+        rows.append(
+            Item(
+                id=item_id,
+                messages=[{"role": "user", "content": "Weather in {city}, {days} days?".format(**arguments)}],
+                tools=[{"name": tool, "description": "Tells the weather.", "parameters": PARAMETERS}],
+                category="toy",
+                gold=[GoldCall(name=tool, arguments=arguments)] * due,
+                conversation=f"{tag}_chat_{index // turns}" if turns else None,
+                has_history=later_turn,
+                corrupted=later_turn and bool(rng.random() < 0.4),
+            )
+        )
+        arrays = arrays_of(text, truncated, dict.fromkeys(tiers, strength * wrong), rng, **shape)
+        if rng.random() < too_long:
+            arrays["layer_spectra"][:] = arrays["eig_profile"][:] = np.nan
+        parts.append(Features([item_id], arrays, {}))
+        tokens = len(arrays["logprob"])
+        outputs.append(
+            Generation(
+                id=item_id,
+                prompt=rows[-1].messages[0]["content"],
+                text=text,
+                token_ids=list(range(tokens)),
+                truncated=truncated,
+                rivals=[["a", "b", "c"]] * tokens,
+            )
+        )
+        judged = {"mode": mode, "wrong": wrong, "call_expected": due, "calls": calls, "verdicts": verdicts}
+        labels.append(Label(id=item_id, reason=mode, **judged))
+
+    write_json(study.run_file(tag, "spec.json"), {"model": model, "benchmark": "toy.jsonl"})
+    write_rows(study.items(tag), (row.model_dump() for row in rows))
+    write_rows(study.generations(tag), (row.model_dump() for row in outputs))
+    digest = {"generations_sha256": file_sha256(study.generations(tag))}
+    write_rows(study.labels(tag), (row.model_dump() | digest for row in labels))
+    layers, depths = list(shape.get("layers", (1, 2, 3, 4))), list(range(1, shape.get("depths", 3) + 1))
+    about = {"layer": layers, "blocks": max(layers), "depth": depths, "probe_depths": depths[:-1]}
+    about |= {"token_level_depth": depths[-1], "model": model, "revision": None, "prompt_route": "template"}
+    about |= {"dtype": "bfloat16", "extract": study.raw_params("extract")} | digest
+    write_features(study.features(tag), {row.id: len(row.token_ids) for row in outputs}, parts, about)
+    return study
