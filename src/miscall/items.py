@@ -6,6 +6,8 @@ from pydantic import BaseModel
 
 from miscall.request import Request
 
+LeftOut = dict[str, list[str]]  # reason -> ids
+
 
 class GoldCall(BaseModel):
     name: str

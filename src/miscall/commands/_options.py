@@ -21,11 +21,12 @@ _RUN_OPTIONS = (
     click.option(
         "--tag", required=True, help="The run's name. Alone, it names an earlier run or one of the grid."
     ),
+    click.option("--replace", is_flag=True, help="Delete the results that the tag has, and start anew."),
 )
 
 
 def run_options(command: Callable[..., None]) -> Any:
-    """--tag, and one option for each field of a RunSpec."""
+    """--tag, --replace, and one option for each field of a RunSpec."""
     for option in reversed(_RUN_OPTIONS):
         command = option(command)
     return command

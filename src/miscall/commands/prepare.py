@@ -2,15 +2,17 @@ from typing import Any
 
 import click
 
+from miscall.commands._inputs import ensure_items
 from miscall.commands._options import run_options
 
 
 @click.command()
 @run_options
-def command(tag: str, **settings: Any) -> None:
+def command(tag: str, replace: bool, **options: Any) -> None:
     """Write a run's items to data/items/TAG.jsonl."""
-    from miscall.params.run import RunSpec
-    from miscall.stages import prepare
+    from miscall.commands._lock import sole_writer
     from miscall.study import Study
 
-    prepare.write(Study(), tag, RunSpec(**{k: v for k, v in settings.items() if v is not None}))
+    study = Study()
+    with sole_writer(study, tag):
+        ensure_items(study, tag, options, replace)

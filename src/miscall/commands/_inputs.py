@@ -1,0 +1,127 @@
+"""Outside DVC, commands make the cheap inputs that they lack, and keep a tag from mixing two runs.
+
+Heavy imports wait inside the functions, so that `miscall --help` stays quick.
+"""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from miscall.errors import MiscallError
+
+if TYPE_CHECKING:
+    from miscall.params.run import RunSpec
+    from miscall.stages.prepare import Prepared
+    from miscall.study import Study
+
+
+def _stored_spec(study: Study, tag: str) -> RunSpec | None:
+    from miscall.files import read_json, validated
+    from miscall.params.run import RunSpec
+
+    path = study.run_file(tag, "spec.json")
+    return validated(RunSpec, read_json(path), str(path)) if path.exists() else None
+
+
+def _spec(study: Study, tag: str, options: Mapping[str, Any]) -> RunSpec:
+    """From the options if any was given, else from the tag's earlier run, else from the grid."""
+    from miscall.files import validated
+    from miscall.params.grid import GridParams
+    from miscall.params.run import RunSpec
+
+    given = {key: value for key, value in options.items() if value is not None}
+    if given.keys() >= {"model", "benchmark"}:
+        return validated(RunSpec, given, "the options")
+    known = None if given else _stored_spec(study, tag) or study.params(GridParams).runs.get(tag)
+    if known is None:
+        raise MiscallError(
+            "give both --model and --benchmark, or only the --tag of an earlier run"
+            if given
+            else f"there is no run named {tag} here; make one with --model and --benchmark"
+        )
+    return known
+
+
+def _changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    return [
+        f"{key} was {before[key]}, now {now[key]}" for key in now if before.get(key, now[key]) != now[key]
+    ]
+
+
+def _refuse_changes(tag: str, changes: list[str]) -> None:
+    if changes:
+        raise MiscallError(
+            f"the run {tag} was made with other settings ({'; '.join(changes)}); "
+            "choose another tag, or add --replace to delete its results"
+        )
+
+
+def _has_results(study: Study, tag: str) -> bool:
+    return study.features(tag).exists() or study.generations(tag).exists()
+
+
+def _check_same_run(study: Study, tag: str, prepared: Prepared) -> None:
+    """Only what the model is shown must be as before: a corrected gold needs no new extraction."""
+    from miscall.files import read_rows
+    from miscall.request import Request
+
+    if before := _stored_spec(study, tag):
+        _refuse_changes(tag, _changes(before.model_dump(), prepared.spec.model_dump()))
+    requests = [Request(**dict(item)) for item in prepared.items]
+    if study.items(tag).exists() and read_rows(study.items(tag), Request) != requests:
+        _refuse_changes(tag, [f"the items of {prepared.spec.benchmark} have changed"])
+
+
+def _delete_results(study: Study, tag: str) -> None:
+    run_files = (path for path in study.run_file(tag, "").glob("*") if not path.name.startswith("."))
+    for path in (study.features(tag), study.generations(tag), study.labels(tag), *run_files):
+        path.unlink(missing_ok=True)
+    shutil.rmtree(study.metrics(tag), ignore_errors=True)
+
+
+def ensure_items(study: Study, tag: str, options: Mapping[str, Any] = {}, replace: bool = False) -> None:
+    """`options` holds the fields of a RunSpec, None where not given."""
+    from miscall.stages.prepare import prepare
+
+    prepared = prepare(study, _spec(study, tag, options))
+    if replace:
+        _delete_results(study, tag)
+    elif _has_results(study, tag):
+        _check_same_run(study, tag, prepared)
+    prepared.write(study, tag)
+
+
+def ensure_features(study: Study, tag: str) -> None:
+    """Extracts, unless that was done with the present parameters."""
+    from miscall.params.extract import ExtractParams
+    from miscall.store import open_features
+
+    if not (study.features(tag).exists() and study.generations(tag).exists()):
+        from miscall.stages import extract
+
+        extract.run(study, tag)
+        return
+    with open_features(study.features(tag)) as features:
+        before = features.about["extract"]
+    _refuse_changes(tag, _changes(before, study.params(ExtractParams).model_dump(mode="json")))
+
+
+def ensure_labels(study: Study, tag: str) -> None:
+    """Labelling takes a moment, so it is always done anew: no label is ever older than the gold."""
+    from miscall.stages import label
+
+    if not study.generations(tag).exists():
+        raise MiscallError(f"{study.generations(tag)} does not exist; run `miscall extract` first")
+    if not study.items(tag).exists():
+        ensure_items(study, tag)
+    label.run(study, tag)
+
+
+def ensure_scores(study: Study, tag: str) -> None:
+    if not all(study.run_file(tag, name).exists() for name in ("scores.npz", "results.json")):
+        from miscall.stages import evaluate
+
+        ensure_labels(study, tag)
+        evaluate.run(study, tag)
