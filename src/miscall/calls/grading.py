@@ -1,0 +1,194 @@
+"""Gives an output its label: the first mode that applies, and which decision of each call was wrong."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from miscall.calls.labels import VALID_MODES, CallVerdict, Label
+from miscall.calls.matching import cheapest_matching
+from miscall.calls.output import Call, Parsed
+from miscall.calls.parser import parse
+from miscall.calls.schema import Schema, echoes_schema, parameters_by_tool
+from miscall.calls.values import OPTIONAL, Faults, accepted_values, argument_faults
+from miscall.errors import MiscallError
+from miscall.items import GoldCall, Item
+
+Match = tuple[GoldCall, Faults]
+
+
+class Finding(NamedTuple):
+    mode: str
+    reason: str
+    verdicts: list[CallVerdict] | None = None
+    missing_calls: int = 0
+
+
+def _shown(value: Any) -> str:
+    """Short, and on one line whatever the model wrote."""
+    text = json.dumps(value, ensure_ascii=False)
+    text = text if text.isprintable() else json.dumps(value)
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
+def _count(calls: Sequence[Any]) -> str:
+    return f"{len(calls)} call{'s' * (len(calls) != 1)}"
+
+
+def _verdict(faults: Faults | None = None, wrong_name: bool = False, extra_call: bool = False) -> CallVerdict:
+    missing, extra, wrong = faults or ([], [], [])
+    return CallVerdict(
+        wrong_name=wrong_name,
+        extra_call=extra_call,
+        wrong_values=wrong,
+        extra_args=extra,
+        missing_args=missing,
+    )
+
+
+def _cost(faults: Faults, place: int) -> int:
+    """Most right calls first, then fewest faults, then the mildest; of equal calls, the later is the extra one."""
+    cost = 0
+    for count in (any(faults), sum(map(len, faults)), len(faults.missing), len(faults.extra), place):
+        cost = (cost << 40) + count
+    return cost
+
+
+def _best_matches(calls: list[Call], gold: list[GoldCall], schemas: dict[str, Schema]) -> dict[int, Match]:
+    """For the place of each call that has a partner of its name: that gold call, and the faults against it."""
+    places, partners, matches = defaultdict(list), defaultdict(list), {}
+    for place, call in enumerate(calls):
+        places[call.name].append(place)
+    for answer in gold:
+        partners[answer.name].append(answer)
+    for name, answers in partners.items():
+        ours, schema = places[name], schemas.get(name, {})
+        in_order = {
+            place: (answer, argument_faults(calls[place].arguments, answer, schema))
+            for place, answer in zip(ours, answers, strict=False)
+        }
+        if len(ours) == len(answers) == 1 or not any(any(faults) for _, faults in in_order.values()):
+            matches.update(in_order)
+            continue
+        table = [
+            [argument_faults(calls[place].arguments, answer, schema) for answer in answers] for place in ours
+        ]
+        costs = [[_cost(faults, row) for faults in table[row]] for row in range(len(ours))]
+        matches.update(
+            {ours[row]: (answers[column], table[row][column]) for row, column in cheapest_matching(costs)}
+        )
+    return matches
+
+
+def _argument_finding(calls: list[Call], matches: dict[int, Match]) -> tuple[str, str]:
+    pairs = [(call, *matches[place]) for place, call in enumerate(calls)]
+    for call, _, faults in pairs:
+        if faults.missing:
+            return "missing_args", f"{_shown(call.name)} lacks {_shown(faults.missing[0])}"
+    for call, _, faults in pairs:
+        if faults.extra:
+            return "extra_args", f"{_shown(call.name)} should not be given {_shown(faults.extra[0])}"
+    for call, answer, faults in pairs:
+        if faults.wrong:
+            key = faults.wrong[0]
+            accepted = accepted_values(answer.arguments[key], answer.accepted_lists)
+            right = [
+                "omitted" if answer.accepted_lists and v == OPTIONAL else _shown(v) for v in accepted[:3]
+            ]
+            wanted = " or ".join(right + ["others"] * (len(accepted) > 3))
+            written = f"{_shown(key)} of {_shown(call.name)} is {_shown(call.arguments[key])}"
+            return "wrong_arg_values", f"{written}, and should be {wanted or 'a value that the gold lacks'}"
+    return "valid", "every call matches the gold"
+
+
+def _against_gold(calls: list[Call], item: Item, schemas: dict[str, Schema]) -> Finding:
+    gold = item.gold or []
+    names = {answer.name for answer in gold}
+    due = gold[: len(calls)] if item.prefix_is_valid else gold
+    matches = _best_matches(calls, due, schemas)
+    verdicts = [
+        _verdict(matches[place][1])
+        if place in matches
+        else _verdict(wrong_name=call.name not in names, extra_call=call.name in names)
+        for place, call in enumerate(calls)
+    ]
+    strangers = [call.name for call in calls if call.name not in names]
+    missing = max(0, len(due) - len(matches) - len(strangers))
+    if strangers:
+        mode, reason = (
+            "wrong_name",
+            f"{_shown(strangers[0])} is called, and the gold calls {_shown(sorted(names))}",
+        )
+    elif len(calls) != len(due):
+        mode = "missing_calls" if len(calls) < len(due) else "extra_calls"
+        reason = f"{_count(calls)}, and the gold has {len(due)}"
+    elif missing:
+        matched = {id(answer) for answer, _ in matches.values()}
+        absent = next((answer for answer in due if id(answer) not in matched), due[-1])
+        mode, reason = (
+            "missing_calls",
+            f"a call to {_shown(absent.name)} is missing, and another is in its place",
+        )
+    else:
+        mode, reason = _argument_finding(calls, matches)
+    return Finding(mode, reason, verdicts, missing)
+
+
+def _format_failure(parsed: Parsed, truncated: bool, schemas: dict[str, Schema]) -> Finding | None:
+    if truncated:
+        return Finding("truncated_call", "the token budget ran out before the answer was complete")
+    if parsed.unreadable:
+        return Finding("unparseable_call", f"a call cannot be read: {parsed.problem}")
+    if not parsed.calls:
+        return Finding("no_call", "a call is due, and the output holds none")
+    for call in parsed.calls:
+        if echoes_schema(call.arguments, schemas.get(call.name, {})):
+            return Finding("schema_echo", f"the arguments of {_shown(call.name)} repeat its schema")
+    return None
+
+
+def _by_own_label(parsed: Parsed, wrong: bool, truncated: bool, schemas: dict[str, Schema]) -> Finding:
+    """The user's verdict stands. The text alone says what kind of right or wrong it is."""
+    if wrong:
+        return _format_failure(parsed, truncated, schemas) or Finding(
+            "labelled_wrong", "the row's label says so"
+        )
+    verdicts = None if parsed.unreadable else [_verdict() for _ in parsed.calls]
+    return Finding("valid" if parsed.attempted else "valid_nocall", "the row's label says so", verdicts)
+
+
+def _find(parsed: Parsed, item: Item, truncated: bool) -> Finding:
+    schemas = parameters_by_tool(item.tools)
+    if item.label is not None:
+        return _by_own_label(parsed, item.label, truncated, schemas)
+    if item.gold is None:
+        raise MiscallError(f"item {item.id!r} has neither gold nor a label")
+    if not item.gold:
+        if not parsed.attempted:
+            return Finding("valid_nocall", "no call is due, and none is made", [])
+        if parsed.unreadable:
+            return Finding("over_trigger", f"no call is due, and a broken one is attempted: {parsed.problem}")
+        verdicts = [_verdict(extra_call=True) for _ in parsed.calls]
+        return Finding(
+            "over_trigger", f"no call is due, and {_shown(parsed.calls[0].name)} is called", verdicts
+        )
+    finding = _against_gold(parsed.calls, item, schemas) if parsed.calls and not parsed.unreadable else None
+    if not finding or finding.mode != "valid":
+        finding = _format_failure(parsed, truncated, schemas) or finding
+    assert finding
+    return finding
+
+
+def grade(text: str, item: Item, truncated: bool = False) -> Label:
+    parsed = parse(text, item.tools)
+    finding = _find(parsed, item, truncated)
+    return Label(
+        id=item.id,
+        mode=finding.mode,
+        wrong=finding.mode not in VALID_MODES,
+        call_expected=finding.mode not in ("valid_nocall", "over_trigger"),
+        reason=finding.reason,
+        calls=parsed.plain(),
+        verdicts=finding.verdicts,
+        missing_calls=finding.missing_calls,
+    )

@@ -1,0 +1,58 @@
+"""Calls written as Python: [f(a=1), g(b="x")], or the same without brackets."""
+
+import re
+
+from miscall.calls.literals import Reader, Unreadable, expected, skip_space
+from miscall.calls.output import Call
+
+NAME = r"[^\W\d][\w.\-]*+"
+KEYWORD = re.compile(r"\s*+([\w$][\w.$\-]*+)\s*+=(?!=)")
+OPENING = re.compile(rf"(print\(\s*+(?={NAME}\())?({NAME})\(")  # Gemma wraps its calls in print()
+
+_SEPARATOR = re.compile(r"[\s,;]*+")
+_NEXT_IN_LINE = re.compile(rf" *+[,;]\s*+(?={NAME}\()")
+
+
+def _read_call(reader: Reader, at: int) -> tuple[Call, int]:
+    text = reader.text
+    if not (opening := OPENING.match(text, at)):
+        raise expected("a call", text, at)
+    arguments, keys, values = {}, {}, {}
+    at = skip_space(text, opening.end())
+    while not text.startswith(")", at):
+        if not (keyword := KEYWORD.match(text, at)):
+            raise expected("name=value", text, at)
+        key, node = keyword[1], reader.value(keyword.end())
+        arguments[key], keys[key], values[key] = node.value, keyword.span(1), node.range
+        at = reader.after_part(node.end, ")")
+    call = Call(opening[2], arguments, (opening.start(2), at + 1), opening.span(2), keys, values)
+    if not opening[1]:
+        return call, at + 1
+    return call, reader.after_part(at + 1, ")") + 1
+
+
+def read_python_calls(text: str, at: int) -> tuple[list[Call], int]:
+    """The list of calls at `at`, or the calls that share its line, and their end."""
+    reader, calls = Reader(text, words=True), []
+    if text.startswith("[", at):
+        at = skip_space(text, at + 1)
+        while not text.startswith("]", at):
+            call, at = _read_call(reader, at)
+            calls.append(call)
+            at = _SEPARATOR.match(text, at).end()  # type: ignore[union-attr]
+        return calls, at + 1
+    while True:
+        call, at = _read_call(reader, at)
+        calls.append(call)
+        if not (more := _NEXT_IN_LINE.match(text, at)):
+            return calls, at
+        at = more.end()
+
+
+def has_literal_arguments(text: str, at: int) -> bool:
+    """Whether the parenthesis before `at` opens on a value, as in f(5), and not on a word, as in f(x)."""
+    try:
+        Reader(text[at : at + 200]).value(0)
+    except Unreadable:
+        return False
+    return True
