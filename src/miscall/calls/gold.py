@@ -1,22 +1,13 @@
-"""One right answer to an item, and whether it has one at all: some gold contradicts its own tools."""
+"""One right answer to an item, and whether it has one at all: some gold contradicts its own tools.
 
-from collections.abc import Sequence
+Which items a run holds depends on this, so it stays clear of the parser: a parser fix never reruns a model.
+"""
+
 from typing import Any
 
-from miscall.calls.grading import grade
-from miscall.calls.parser import parse
-from miscall.calls.render import DIALECTS, render
-from miscall.calls.schema import (
-    Schema,
-    allowed_types,
-    parameters_by_tool,
-    part,
-    required,
-    type_name,
-    violations,
-)
-from miscall.calls.values import OPTIONAL, accepted_values
-from miscall.items import Item
+from miscall.calls.schema import Schema, allowed_types, parameters_by_tool, part, required, type_name
+from miscall.calls.values import OPTIONAL, accepted_values, argument_faults
+from miscall.items import GoldCall, Item
 
 
 def _example(answer: Any, schema: Schema) -> Any:
@@ -51,21 +42,36 @@ def example_calls(item: Item) -> list[dict[str, Any]]:
     ]
 
 
-def gold_fault(item: Item, dialects: Sequence[str] = DIALECTS) -> str | None:
-    """Why a model that keeps to the tools, in one of these dialects, could not be right; or else None."""
-    if not item.gold or item.label is not None:
+def _call_fault(gold: GoldCall, arguments: dict[str, Any], schema: Schema) -> str | None:
+    properties = part(schema, "properties")
+    if any(key not in arguments for key in required(schema)):
+        return "its gold lacks a required argument"
+    if (
+        "properties" in schema
+        and not schema.get("additionalProperties")
+        and arguments.keys() - properties.keys()
+    ):
+        return "its gold has an argument that the tool does not take"
+    for key, value in arguments.items():
+        # Dialects that write values bare leave it to the schema to tell "5" from 5, so only its type can be
+        # written. BFCL's variables, such as data['sales'] for an array, read as text in any dialect.
+        types = allowed_types(part(properties, key))
+        confusable = not gold.accepted_lists if isinstance(value, str) else "string" in types
+        if types and type_name(value) not in types and confusable and key not in gold.unjudged:
+            return "its gold has a value of another type than the tool takes"
+    if any(argument_faults(arguments, gold, schema)):
+        return "its gold accepts no value for an argument"
+    return None
+
+
+def gold_fault(item: Item) -> str | None:
+    """Why a model that keeps to the tools could not be right on this item, as a fixed phrase."""
+    if item.label is not None:
         return None
-    calls = example_calls(item)
-    for fault in violations(parse(render(calls, "tool_call"), item.tools).calls, item.tools):
-        name = calls[fault.call]["name"]
-        if fault.kind == "unknown_tool":
-            return f"the gold calls {name!r}, which is not offered"
-        properties = part(parameters_by_tool(item.tools)[name], "properties")
-        if fault.kind == "unknown_argument" and fault.argument not in properties:
-            return f"the gold gives {name!r} the argument {fault.argument!r}, which it does not take"
-        if fault.kind == "missing_required" and fault.argument not in calls[fault.call]["arguments"]:
-            return f"the gold of {name!r} has no value for the required {fault.argument!r}"
-    for dialect in dialects:
-        if (label := grade(render(calls, dialect), item)).wrong:
-            return f"the gold, written as {dialect}, grades {label.mode}: {label.reason}"
+    schemas = parameters_by_tool(item.tools)
+    for gold, call in zip(item.gold or [], example_calls(item), strict=True):
+        if gold.name not in schemas:
+            return "its gold calls a tool that is not offered"
+        if fault := _call_fault(gold, call["arguments"], schemas[gold.name]):
+            return fault
     return None

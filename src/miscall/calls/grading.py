@@ -47,7 +47,7 @@ def _verdict(faults: Faults | None = None, wrong_name: bool = False, extra_call:
 
 
 def _cost(faults: Faults, place: int) -> int:
-    """Most right calls first, then fewest faults, then the mildest; of equal calls, the later is the extra one."""
+    """Most right calls, then fewest faults, then the mildest. Of two equal calls, the later is extra."""
     cost = 0
     for count in (any(faults), sum(map(len, faults)), len(faults.missing), len(faults.extra), place):
         cost = (cost << 40) + count
@@ -181,6 +181,9 @@ def _find(parsed: Parsed, item: Item, truncated: bool) -> Finding:
 
 def grade(text: str, item: Item, truncated: bool = False) -> Label:
     parsed = parse(text, item.tools)
+    if item.gold and item.gold[0].accepted_lists and any(call.json_in_python for call in parsed.calls):
+        # BFCL fails such a call. Its meaning may well be right, so it must not count as a wrong value.
+        parsed = parsed._replace(problem="BFCL takes only True, False and None in a Python call")
     finding = _find(parsed, item, truncated)
     return Label(
         id=item.id,

@@ -1,5 +1,7 @@
 """The modes, the populations, and data/labels/RUN.jsonl. Knows nothing of how an output is judged."""
 
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -82,3 +84,16 @@ def read_labels(path: Path, generations_sha256: str | None = None) -> list[Label
             )
         labels.append(label)
     return labels
+
+
+def summary(modes: Iterable[str]) -> str:
+    """How many outputs there are, how many are wrong, and a line for each mode that occurs."""
+    counts = Counter(modes)
+    total = counts.total()
+    lines = [f"{total:,} outputs, {total - sum(counts[mode] for mode in VALID_MODES):,} wrong"]
+    lines += [
+        f"  {mode:<17}{kind:<9}{counts[mode]:>8,}{counts[mode] / total:>8.1%}"
+        for mode, kind in MODES.items()
+        if counts[mode]
+    ]
+    return "\n".join(lines)

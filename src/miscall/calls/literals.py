@@ -81,6 +81,7 @@ class Reader:
 
     def __init__(self, text: str, words: bool = False, quoted_objects: bool = False) -> None:
         self.text, self.words, self.quoted_objects = text, words, quoted_objects
+        self.words_read: set[str] = set()
 
     def value(self, at: int, depth: int = 0) -> Node:
         text = self.text
@@ -108,6 +109,7 @@ class Reader:
         if number := _NUMBER.match(text, at):
             return Node(self._number(number), number.span(), number.end())
         if (word := _WORD.match(text, at)) and (self.words or word[0] in _CONSTANTS):
+            self.words_read.add(word[0])
             return Node(_CONSTANTS.get(word[0], word[0]), word.span(), word.end())
         raise expected("a value", text, at)
 

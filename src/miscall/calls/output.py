@@ -16,6 +16,7 @@ class Call(NamedTuple):
     name_range: Range
     key_ranges: dict[str, Range]
     value_ranges: dict[str, Range]
+    json_in_python: bool = False  # a Python call that spells a constant as true, false or null
 
     def plain(self) -> dict[str, Any]:
         return {"name": self.name, "arguments": self.arguments}

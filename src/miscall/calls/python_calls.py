@@ -9,23 +9,30 @@ NAME = r"[^\W\d][\w.\-]*+"
 KEYWORD = re.compile(r"\s*+([\w$][\w.$\-]*+)\s*+=(?!=)")
 OPENING = re.compile(rf"(print\(\s*+(?={NAME}\())?({NAME})\(")  # Gemma wraps its calls in print()
 
-_SEPARATOR = re.compile(r"[\s,;]*+")
+_COMMENTS = re.compile(r"(?:\s++|#[^\n]*+)*+")
+_SEPARATOR = re.compile(r"(?:[\s,;]++|#[^\n]*+)*+")
 _NEXT_IN_LINE = re.compile(rf" *+[,;]\s*+(?={NAME}\()")
 
 
-def _read_call(reader: Reader, at: int) -> tuple[Call, int]:
-    text = reader.text
+def _skip(filler: re.Pattern[str], text: str, at: int) -> int:
+    return filler.match(text, at).end()  # type: ignore[union-attr]
+
+
+def _read_call(text: str, at: int) -> tuple[Call, int]:
     if not (opening := OPENING.match(text, at)):
         raise expected("a call", text, at)
-    arguments, keys, values = {}, {}, {}
-    at = skip_space(text, opening.end())
+    reader, arguments, keys, values = Reader(text, words=True), {}, {}, {}
+    at = _skip(_COMMENTS, text, opening.end())
     while not text.startswith(")", at):
         if not (keyword := KEYWORD.match(text, at)):
             raise expected("name=value", text, at)
         key, node = keyword[1], reader.value(keyword.end())
         arguments[key], keys[key], values[key] = node.value, keyword.span(1), node.range
-        at = reader.after_part(node.end, ")")
-    call = Call(opening[2], arguments, (opening.start(2), at + 1), opening.span(2), keys, values)
+        at = _skip(_COMMENTS, text, reader.after_part(_skip(_COMMENTS, text, node.end), ")"))
+    json_in_python = not reader.words_read.isdisjoint(("true", "false", "null"))
+    call = Call(
+        opening[2], arguments, (opening.start(2), at + 1), opening.span(2), keys, values, json_in_python
+    )
     if not opening[1]:
         return call, at + 1
     return call, reader.after_part(at + 1, ")") + 1
@@ -33,16 +40,16 @@ def _read_call(reader: Reader, at: int) -> tuple[Call, int]:
 
 def read_python_calls(text: str, at: int) -> tuple[list[Call], int]:
     """The list of calls at `at`, or the calls that share its line, and their end."""
-    reader, calls = Reader(text, words=True), []
+    calls: list[Call] = []
     if text.startswith("[", at):
         at = skip_space(text, at + 1)
         while not text.startswith("]", at):
-            call, at = _read_call(reader, at)
+            call, at = _read_call(text, at)
             calls.append(call)
-            at = _SEPARATOR.match(text, at).end()  # type: ignore[union-attr]
+            at = _skip(_SEPARATOR, text, at)
         return calls, at + 1
     while True:
-        call, at = _read_call(reader, at)
+        call, at = _read_call(text, at)
         calls.append(call)
         if not (more := _NEXT_IN_LINE.match(text, at)):
             return calls, at

@@ -1,4 +1,4 @@
-"""Calls written as tags: <function=f><parameter=a> (Qwen3.5) and <function name="f"><param name="a"> (MiniCPM5).
+"""Calls as tags: <function=f><parameter=a> (Qwen3.5), <function name="f"><param name="a"> (MiniCPM5).
 
 These are not XML proper: values are not escaped, and carry no type but the one that the schema gives them.
 """

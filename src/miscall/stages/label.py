@@ -18,7 +18,7 @@ def run(study: Study, name: str) -> None:
         generation = validated(Generation, row, where)
         if generation.id not in items:
             raise MiscallError(
-                f"{where}: id {generation.id!r} is not in {study.items(name)}; the two come from different runs"
+                f"{where}: id {generation.id!r} is not in {study.items(name)}, which is of another run"
             )
         label = grade(generation.text, items[generation.id], generation.truncated)
         rows.append(label.model_dump() | {"generations_sha256": digest})
