@@ -11,7 +11,86 @@ grid:
   drifts: {}  # NAME: {run: RUN, rerun: RUN}
   guards: {}  # NAME: {run: RUN}, and optionally tier and false_alarms
 
-presets: {}
+presets:
+  full:  # hours on two CPU cores
+    name: full
+    runs:
+      granite_bfcl_all: {model: ibm-granite/granite-4.0-350m, benchmark: bfcl}
+      granite_live: {model: ibm-granite/granite-4.0-350m, benchmark: bfcl_live}
+      granite_multiturn: {model: ibm-granite/granite-4.0-350m, benchmark: bfcl_multiturn, n: 200, corrupt_fraction: 0.3}
+      smollm2_bfcl: {model: HuggingFaceTB/SmolLM2-1.7B-Instruct, benchmark: bfcl, n: 300}
+      granite_bfcl_again: {model: ibm-granite/granite-4.0-350m, benchmark: bfcl}
+    transfers:
+      bfcl_to_live: {train: granite_bfcl_all, test: granite_live}
+      live_to_bfcl: {train: granite_live, test: granite_bfcl_all}
+    controls: [granite_bfcl_all]
+    multiturn: [granite_multiturn]
+    drifts:
+      granite_bfcl: {run: granite_bfcl_all, rerun: granite_bfcl_again}
+    guards: {}
+
+  paper:  # needs a GPU, and access to the gated Llama and Gemma models
+    name: paper
+    runs:
+      llama32_1b_bfcl: {model: meta-llama/Llama-3.2-1B-Instruct, benchmark: bfcl}
+      llama32_1b_live: {model: meta-llama/Llama-3.2-1B-Instruct, benchmark: bfcl_live}
+      llama32_1b_glaive: {model: meta-llama/Llama-3.2-1B-Instruct, benchmark: glaive}
+      llama32_1b_multiturn: {model: meta-llama/Llama-3.2-1B-Instruct, benchmark: bfcl_multiturn, corrupt_fraction: 0.3}
+      llama32_3b_bfcl: {model: meta-llama/Llama-3.2-3B-Instruct, benchmark: bfcl}
+      llama32_3b_live: {model: meta-llama/Llama-3.2-3B-Instruct, benchmark: bfcl_live}
+      llama32_3b_glaive: {model: meta-llama/Llama-3.2-3B-Instruct, benchmark: glaive}
+      llama32_3b_multiturn: {model: meta-llama/Llama-3.2-3B-Instruct, benchmark: bfcl_multiturn, corrupt_fraction: 0.3}
+      gemma3_1b_bfcl: {model: google/gemma-3-1b-it, benchmark: bfcl}
+      gemma3_1b_live: {model: google/gemma-3-1b-it, benchmark: bfcl_live}
+      gemma3_1b_glaive: {model: google/gemma-3-1b-it, benchmark: glaive}
+      gemma3_1b_multiturn: {model: google/gemma-3-1b-it, benchmark: bfcl_multiturn, corrupt_fraction: 0.3}
+      qwen3_1b7_bfcl: {model: Qwen/Qwen3-1.7B, benchmark: bfcl}
+      qwen3_1b7_live: {model: Qwen/Qwen3-1.7B, benchmark: bfcl_live}
+      qwen3_1b7_glaive: {model: Qwen/Qwen3-1.7B, benchmark: glaive}
+      qwen3_1b7_multiturn: {model: Qwen/Qwen3-1.7B, benchmark: bfcl_multiturn, corrupt_fraction: 0.3}
+      qwen35_0b8_bfcl: {model: Qwen/Qwen3.5-0.8B, benchmark: bfcl}
+      qwen35_0b8_live: {model: Qwen/Qwen3.5-0.8B, benchmark: bfcl_live}
+      qwen35_0b8_glaive: {model: Qwen/Qwen3.5-0.8B, benchmark: glaive}
+      qwen35_0b8_multiturn: {model: Qwen/Qwen3.5-0.8B, benchmark: bfcl_multiturn, corrupt_fraction: 0.3}
+      qwen35_2b_bfcl: {model: Qwen/Qwen3.5-2B, benchmark: bfcl}
+      qwen35_2b_live: {model: Qwen/Qwen3.5-2B, benchmark: bfcl_live}
+      qwen35_2b_glaive: {model: Qwen/Qwen3.5-2B, benchmark: glaive}
+      qwen35_2b_multiturn: {model: Qwen/Qwen3.5-2B, benchmark: bfcl_multiturn, corrupt_fraction: 0.3}
+      qwen35_4b_bfcl: {model: Qwen/Qwen3.5-4B, benchmark: bfcl}
+      qwen35_4b_live: {model: Qwen/Qwen3.5-4B, benchmark: bfcl_live}
+      qwen35_4b_glaive: {model: Qwen/Qwen3.5-4B, benchmark: glaive}
+      qwen35_4b_multiturn: {model: Qwen/Qwen3.5-4B, benchmark: bfcl_multiturn, corrupt_fraction: 0.3}
+      minicpm5_2b_bfcl: {model: openbmb/MiniCPM5-2B, benchmark: bfcl}
+      minicpm5_2b_live: {model: openbmb/MiniCPM5-2B, benchmark: bfcl_live}
+      minicpm5_2b_glaive: {model: openbmb/MiniCPM5-2B, benchmark: glaive}
+      minicpm5_2b_multiturn: {model: openbmb/MiniCPM5-2B, benchmark: bfcl_multiturn, corrupt_fraction: 0.3}
+    transfers:
+      llama32_1b_bfcl_to_live: {train: llama32_1b_bfcl, test: llama32_1b_live}
+      llama32_1b_live_to_bfcl: {train: llama32_1b_live, test: llama32_1b_bfcl}
+      llama32_3b_bfcl_to_live: {train: llama32_3b_bfcl, test: llama32_3b_live}
+      llama32_3b_live_to_bfcl: {train: llama32_3b_live, test: llama32_3b_bfcl}
+      gemma3_1b_bfcl_to_live: {train: gemma3_1b_bfcl, test: gemma3_1b_live}
+      gemma3_1b_live_to_bfcl: {train: gemma3_1b_live, test: gemma3_1b_bfcl}
+      qwen3_1b7_bfcl_to_live: {train: qwen3_1b7_bfcl, test: qwen3_1b7_live}
+      qwen3_1b7_live_to_bfcl: {train: qwen3_1b7_live, test: qwen3_1b7_bfcl}
+      qwen35_0b8_bfcl_to_live: {train: qwen35_0b8_bfcl, test: qwen35_0b8_live}
+      qwen35_0b8_live_to_bfcl: {train: qwen35_0b8_live, test: qwen35_0b8_bfcl}
+      qwen35_2b_bfcl_to_live: {train: qwen35_2b_bfcl, test: qwen35_2b_live}
+      qwen35_2b_live_to_bfcl: {train: qwen35_2b_live, test: qwen35_2b_bfcl}
+      qwen35_4b_bfcl_to_live: {train: qwen35_4b_bfcl, test: qwen35_4b_live}
+      qwen35_4b_live_to_bfcl: {train: qwen35_4b_live, test: qwen35_4b_bfcl}
+      minicpm5_2b_bfcl_to_live: {train: minicpm5_2b_bfcl, test: minicpm5_2b_live}
+      minicpm5_2b_live_to_bfcl: {train: minicpm5_2b_live, test: minicpm5_2b_bfcl}
+    controls: [
+      llama32_1b_bfcl, llama32_3b_bfcl, gemma3_1b_bfcl, qwen3_1b7_bfcl, qwen35_0b8_bfcl, qwen35_2b_bfcl,
+      qwen35_4b_bfcl, minicpm5_2b_bfcl,
+      ]
+    multiturn: [
+      llama32_1b_multiturn, llama32_3b_multiturn, gemma3_1b_multiturn, qwen3_1b7_multiturn,
+      qwen35_0b8_multiturn, qwen35_2b_multiturn, qwen35_4b_multiturn, minicpm5_2b_multiturn,
+      ]
+    drifts: {}
+    guards: {}
 
 # Known models. A listed revision is the one loaded. Any other hub id or local folder works too.
 models:
@@ -87,4 +166,32 @@ infer:
       - [fused, token_role]
 
 report:
+  beside_frontier: [fused]  # also in the headline table and the ROC figure, if they ran
   developed_on: {fused: [bfcl]}  # a detector's figures on these benchmarks are marked as development figures
+  longest_message: 4000  # characters of one message of a request that the item browser keeps
+
+evaluate:
+  detectors: all  # or a list of names from `miscall detectors`
+  folds: 5  # no tool is in two
+  seeds: [42, 43, 44, 45, 46]  # each deals the tools into folds anew
+  validation_share: 0.2  # of a fold's training tools; settings are chosen on them
+  train_on: call_expected  # call_expected, semantic or all
+  false_alarms: 0.05  # where recall is read
+  min_mode_items: 20  # a rarer failure mode gets no AUC of its own
+
+# How detectors learn. Of a list, validation AUC picks one; ties go to the smaller.
+probes:
+  c: [0.01, 0.1, 1, 10]  # inverse strength of the L2 penalty
+  top_k: [5, 10, 25, 50, 100]  # in-degrees per head, for lapeigvals and sink_probe
+  lapeigvals: {components: 512, c: 1}
+  trees: {count: 60, depth: 3, learning_rate: 0.1, bins: 32}
+  mlp: {units: 512, dropout: 0.1, max_inputs: 1024}
+  adam: {learning_rate: 0.001, weight_decay: 0.01, batch: 64, max_epochs: 60, patience: 8}
+
+controls:
+  seeds: 2  # the first so many of evaluate.seeds
+  label_shares: [0.05, 0.1, 0.2, 0.4, 1.0]  # of the wrong calls in training
+  label_detectors: [confidence_probe, per_head, lapeigvals, token_role]
+
+multiturn:
+  detectors: [surface, mean_logprob, confidence_probe, per_head, lapeigvals, token_role]

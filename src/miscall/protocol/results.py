@@ -1,4 +1,4 @@
-"""The JSON files that evaluate, transfer, controls and multiturn write. A figure that is undefined is null."""
+"""The JSON files of evaluate, transfer, controls and multiturn. A figure that is undefined is null."""
 
 import math
 from pathlib import Path

@@ -1,0 +1,29 @@
+import click
+
+from miscall.commands._aucs import echo_ending, echo_table
+from miscall.commands._inputs import ensure_labels
+
+
+@click.command()
+@click.option("--tag", required=True, help="The name of a multi-turn run.")
+def command(tag: str) -> None:
+    """Compare failure rates and AUCs after clean and corrupted histories."""
+    from miscall.lock import sole_writer
+    from miscall.protocol.results import MultiTurn
+    from miscall.stages import multiturn
+    from miscall.study import Study
+
+    study = Study()
+    with sole_writer(study, tag):
+        ensure_labels(study, tag)
+        multiturn.run(study, tag)
+    path = study.run_file(tag, "multiturn.json")
+    result = MultiTurn.load(path)
+    if kinds := list(result.histories.values()):
+        rows: list[list] = [["turns", *(kind.items for kind in kinds)]]
+        rows.append(["failure rate", *(kind.failure_rate for kind in kinds)])
+        for name in kinds[0].trained_on_all:
+            rows.append([f"AUC of {name}", *(kind.trained_on_all[name].auc for kind in kinds)])
+            rows.append(["  trained on clean", *(kind.trained_on_clean[name].auc for kind in kinds)])
+        echo_table(["history", *result.histories], rows)
+    echo_ending(result.notes, path)

@@ -1,0 +1,72 @@
+"""What a detector is, and the one door through which stored arrays reach it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from miscall.detectors.view import View
+from miscall.protocol.crossfit import Learner, Unavailable
+from miscall.request import Generation, Request
+from miscall.store import ARRAYS, TIERS, Features, Tier, is_per_token
+
+RIVALS = "rivals"  # the text of each token's runners-up, which is kept with the generations
+TIER_OF: dict[str, Tier] = {name: array.tier for name, array in ARRAYS.items()} | {RIVALS: "logits"}
+
+
+class Outputs:
+    """The items that detectors are applied to: a whole run, or one new call held in memory."""
+
+    def __init__(self, features: Features, requests: Sequence[Request], generations: Sequence[Generation]):
+        self.features, self.generations = features, generations
+        pairs = enumerate(zip(requests, generations, strict=True))
+        self.floor = [View.of(features, index, *pair) for index, pair in pairs]
+
+    def __len__(self) -> int:
+        return len(self.floor)
+
+    def _read(self, name: str, index: int) -> Any:
+        if name == RIVALS:
+            return self.generations[index].rivals
+        values = self.features.of_item(name, index)
+        if is_per_token(name) and not len(values):  # an output cut off before its first token
+            return np.zeros((1, *values.shape[1:]), values.dtype)
+        return values
+
+    def views(self, reads: Sequence[str]) -> Iterator[View]:
+        for name in reads:
+            if name != RIVALS and name not in self.features.arrays:
+                raise Unavailable(f"the features have no {name} array")
+            if name != RIVALS and 0 in self.features.arrays[name].shape[1:]:
+                raise Unavailable(f"the {name} array of this model is empty")
+        for index, view in enumerate(self.floor):
+            yield replace(view, arrays={name: self._read(name, index) for name in reads})
+
+
+@dataclass(frozen=True)
+class Detector:
+    name: str
+    tier: Tier
+    reads: Sequence[str]  # the stored arrays that `features` gets; none may be above the tier
+    features: Callable[[View], Any]  # numbers of one shape for all items; a NaN marks the item as missing
+    learner: Learner
+    about: str
+    ragged: bool = False  # `features` may give any object, and the learner gets an array of them
+
+    def __post_init__(self) -> None:
+        for name in self.reads:
+            if name not in TIER_OF:
+                raise ValueError(f"{self.name} reads {name!r}, which is none of {', '.join(TIER_OF)}")
+            if TIERS.index(TIER_OF[name]) > TIERS.index(self.tier):
+                raise ValueError(f"{self.name} is of tier {self.tier}, and {name} of tier {TIER_OF[name]}")
+
+    def matrix(self, outputs: Outputs) -> np.ndarray:
+        """What the learner and its model take as `x`: [items, ...] float32, or [items] of objects."""
+        x = np.empty(len(outputs), object)
+        for index, view in enumerate(outputs.views(self.reads)):
+            row = self.features(view)
+            if index == 0 and not self.ragged:
+                x = np.empty((len(outputs), *np.shape(row)), np.float32)
+            x[index] = row
+        return x

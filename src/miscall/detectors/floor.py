@@ -1,0 +1,58 @@
+"""Confound floors: what lengths, names and the text alone give away. A detector must beat these to matter."""
+
+from functools import partial
+
+import numpy as np
+
+from miscall.calls.schema import VIOLATIONS, violations
+from miscall.detectors.detector import Detector
+from miscall.detectors.learners.linear import one_hot_probe, probe, sign
+from miscall.detectors.view import View
+
+NGRAM_SIZES, NGRAM_BUCKETS = (2, 4), 2048
+COUNTS = ("calls", "unreadable", "arguments", "value_characters", "not_in_request", "tools", *VIOLATIONS)
+
+
+def surface(item: View) -> list[int]:
+    return [item.prompt_tokens, item.generated_tokens, item.truncated]
+
+
+def gen_length(item: View) -> int:
+    return item.generated_tokens
+
+
+def tool_identity(item: View) -> str:
+    """The tool that folds are grouped by comes from the gold, so this takes the one that the model called."""
+    names = [call.name for call in item.parsed.calls] + [tool["name"] for tool in item.tools]
+    return names[0] if names else ""
+
+
+def text_judge(item: View) -> np.ndarray:
+    from sklearn.feature_extraction.text import HashingVectorizer  # takes a second, and few callers need it
+
+    calls = item.parsed.calls
+    history = "\n".join(message.get("content") or "" for message in item.messages).lower()
+    values = [item.text[start:end].lower() for call in calls for start, end in call.value_ranges.values()]
+    kinds = [violation.kind for violation in violations(calls, item.tools)]
+    counts = [len(calls), item.parsed.unreadable, len(values), sum(map(len, values))]
+    counts += [sum(value not in history for value in values), len(item.tools), *map(kinds.count, VIOLATIONS)]
+
+    asked = [message.get("content") or "" for message in item.messages if message["role"] == "user"]
+    texts = [text.encode(errors="replace") for text in (asked[-1] if asked else "", item.text)]
+    ngrams = HashingVectorizer(analyzer="char", ngram_range=NGRAM_SIZES, n_features=NGRAM_BUCKETS)
+    return np.concatenate([np.log1p(counts), ngrams.transform(texts).toarray().ravel()])
+
+
+DETECTORS = (
+    Detector("surface", "floor", [], surface, probe, "prompt length, output length and truncation"),
+    Detector("gen_length", "floor", [], gen_length, sign, "output length"),
+    Detector("tool_identity", "floor", [], tool_identity, one_hot_probe, "the tool called", ragged=True),
+    Detector(
+        "text_judge",
+        "floor",
+        [],
+        text_judge,
+        partial(probe, scaled=len(COUNTS)),  # n-grams keep unit length, or they would drown the counts
+        "character n-grams of request and call, counts, schema violations",
+    ),
+)

@@ -1,0 +1,135 @@
+"""The two learners with no convex objective, and the AdamW loop with early stopping that they share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from miscall.detectors.learners.linear import Linear, flat, standardised
+from miscall.detectors.learners.logistic import balanced_weights, principal_axes
+from miscall.protocol.auc import auc
+from miscall.protocol.crossfit import Training
+
+BETAS, EPSILON = (0.9, 0.999), 1e-8
+
+Backward = Callable[[np.ndarray], Sequence[np.ndarray]]  # the loss's slope at each logit -> gradients
+Forward = Callable[[np.ndarray], tuple[np.ndarray, Backward]]  # training rows -> logits, and the way back
+
+
+def descend(
+    training: Training,
+    weights: Sequence[np.ndarray],
+    forward: Forward,
+    validation_scores: Callable[[], np.ndarray],
+) -> int:
+    """Minimise the balanced logistic loss. Returns the best epoch, and leaves its `weights` in place."""
+    settings, y, rng = training.settings.adam, training.train.y, np.random.default_rng([training.seed, 2])
+    balance = balanced_weights(y)
+    moments = [(np.zeros_like(weight), np.zeros_like(weight)) for weight in weights]
+    best, best_auc, best_epoch, steps = list(weights), -np.inf, 0, 0
+    for epoch in range(1, settings.max_epochs + 1):
+        for rows in np.array_split(rng.permutation(len(y)), -(-len(y) // settings.batch)):
+            logits, backward = forward(rows)
+            gradients = backward(((expit(logits) - y[rows]) * balance[rows] / len(rows)).astype(np.float32))
+            steps += 1
+            rate = settings.learning_rate * (1 - BETAS[1] ** steps) ** 0.5 / (1 - BETAS[0] ** steps)
+            for weight, gradient, (mean, square) in zip(weights, gradients, moments, strict=True):
+                mean += (1 - BETAS[0]) * (gradient - mean)
+                square += (1 - BETAS[1]) * (gradient * gradient - square)
+                weight *= 1 - settings.learning_rate * settings.weight_decay
+                weight -= rate * mean / (np.sqrt(square) + EPSILON)
+        reached = auc(training.validation.y, validation_scores())
+        if np.isnan(reached):  # nothing to stop by: train for as long as the patience
+            reached = min(epoch, settings.patience)
+        if reached > best_auc:
+            best, best_auc, best_epoch = [weight.copy() for weight in weights], reached, epoch
+        elif epoch - best_epoch >= settings.patience:
+            break
+    for weight, kept in zip(weights, best, strict=True):
+        weight[...] = kept
+    return best_epoch
+
+
+@dataclass(frozen=True)
+class Mlp:
+    mean: np.ndarray  # [columns]
+    axes: np.ndarray  # [columns, inputs], the standardisation included
+    hidden: np.ndarray  # [inputs, units]
+    hidden_bias: np.ndarray
+    out: np.ndarray  # [units]
+    bias: np.ndarray
+    chosen: Mapping[str, Any] = field(default_factory=dict)
+
+    def inputs(self, x: np.ndarray) -> np.ndarray:
+        return (flat(x) - self.mean) @ self.axes
+
+    def units(self, inputs: np.ndarray) -> np.ndarray:
+        return np.maximum(inputs @ self.hidden + self.hidden_bias, 0)
+
+    def score(self, x: np.ndarray) -> np.ndarray:
+        return self.units(self.inputs(x)) @ self.out + self.bias
+
+
+def mlp(training: Training) -> Mlp:
+    """One hidden ReLU layer. Gradients lie in the span of the training rows, so it works in their basis."""
+    settings, rng = training.settings.mlp, np.random.default_rng([training.seed, 3])
+    z, mean, gain = standardised(flat(training.train.x))
+    axes = principal_axes(z, settings.max_inputs)
+    inputs = z @ axes
+    hidden = rng.standard_normal((axes.shape[1], settings.units), np.float32) / z.shape[1] ** 0.5
+    out = rng.standard_normal(settings.units, np.float32) / settings.units**0.5
+    model = Mlp(mean, axes * gain[:, None], hidden, np.zeros_like(out), out, np.zeros(1, np.float32))
+    held_out = model.inputs(training.validation.x)
+
+    def forward(rows: np.ndarray) -> tuple[np.ndarray, Backward]:
+        units = model.units(inputs[rows])
+        kept = (units > 0) & (rng.random(units.shape, np.float32) >= settings.dropout)
+        gate = kept / np.float32(1 - settings.dropout)
+        units *= gate
+
+        def backward(slope: np.ndarray) -> Sequence[np.ndarray]:
+            inner = np.outer(slope, out) * gate
+            return inputs[rows].T @ inner, inner.sum(axis=0), slope @ units, slope.sum(keepdims=True)
+
+        return units @ out + model.bias, backward
+
+    weights = hidden, model.hidden_bias, out, model.bias
+    epochs = descend(training, weights, forward, lambda: model.units(held_out) @ out)
+    return replace(model, chosen={"epochs": epochs})
+
+
+class MaxOverTokens(Linear):
+    """x: [items] of [tokens, width]."""
+
+    def score(self, x: np.ndarray) -> np.ndarray:
+        return np.array([Linear.score(self, tokens).max() for tokens in x])
+
+
+def max_over_tokens(training: Training) -> MaxOverTokens:
+    """One linear probe for every token, trained through the item's highest logit."""
+    x, y = training.train.x, training.train.y
+    lengths = np.array([len(tokens) for tokens in x])
+    centres = np.array([tokens.mean(axis=0, dtype=np.float64) for tokens in x])
+    mean = (lengths @ centres / lengths.sum()).astype(np.float32)
+    squares = sum(np.square(tokens - mean).sum(axis=0) for tokens in x)
+    deviation = np.sqrt(squares / int(lengths.sum()))
+    gain = np.divide(1, deviation, out=np.zeros_like(mean), where=deviation > 0)
+
+    # At zero every token ties for the maximum, so start a little way along the difference of class means.
+    start = (centres[y].mean(axis=0) - centres[~y].mean(axis=0)) * gain
+    weight = (0.1 * start / max(float(np.linalg.norm(start)), EPSILON)).astype(np.float32)
+    bias = np.zeros(1, np.float32)
+
+    def top_tokens(items: np.ndarray) -> np.ndarray:
+        raw = weight * gain
+        top = np.array([tokens[(tokens @ raw).argmax()] for tokens in items], np.float32)
+        return (top.reshape(-1, len(mean)) - mean) * gain
+
+    def forward(rows: np.ndarray) -> tuple[np.ndarray, Backward]:
+        top = top_tokens(x[rows])
+        return top @ weight + bias, lambda slope: (slope @ top, slope.sum(keepdims=True))
+
+    epochs = descend(training, (weight, bias), forward, lambda: top_tokens(training.validation.x) @ weight)
+    return MaxOverTokens(mean, weight * gain, bias, {"epochs": epochs})

@@ -1,0 +1,120 @@
+"""Class-balanced L2 logistic regression by Newton's method, in the smaller of the primal and Gram spaces.
+
+It minimises scikit-learn's objective, |w|^2 / 2 + C sum_i s_i loss_i, with a free intercept.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy.linalg import eigh, solve_triangular
+from scipy.special import expit
+
+BLOCK = 2048  # columns per float32 product; the products are summed in float64
+TOLERANCE = 1e-3  # on a step's largest move of a training logit; the error left is about its square
+MAX_STEPS = 100
+STEP_SIZES = np.array([1, 1.25, 1.5, 2, 3, 0.75, 0.5, 0.25, 0.1, 0.01, 0.001])
+
+# (coefficients, the loss's slope and curvature at each item) -> Newton step of coefficients and intercept
+Direction = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, float]]
+
+
+def balanced_weights(y: np.ndarray) -> np.ndarray:
+    return np.where(y, 0.5 / y.mean(), 0.5 / (1 - y.mean()))
+
+
+def gram_matrix(z: np.ndarray) -> np.ndarray:
+    gram = np.zeros((len(z), len(z)))
+    for start in range(0, z.shape[1], BLOCK):
+        block = z[:, start : start + BLOCK]
+        gram += block @ block.T
+    # Rounding must not push a null direction, which centring and twin rows both leave, below zero.
+    gram[np.diag_indices(len(z))] *= 1 + 4 * np.finfo(z.dtype).eps
+    return gram
+
+
+def principal_axes(z: np.ndarray, count: int, gram: np.ndarray | None = None) -> np.ndarray:
+    """[columns, at most count]: orthonormal directions of greatest variance of the centred rows `z`."""
+    wide = z.shape[1] >= len(z)
+    if gram is None:
+        gram = gram_matrix(z if wide else z.T)
+    if len(gram) > 3 * count:
+        variances, vectors = eigh(gram, subset_by_index=(len(gram) - count, len(gram) - 1))
+    else:
+        variances, vectors = (part[..., -count:] for part in np.linalg.eigh(gram))
+    real = variances > 1e-6 * variances[-1]  # the rest is float32 rounding
+    if not wide:
+        return vectors[:, real].astype(z.dtype)
+    return z.T @ (vectors[:, real] / np.sqrt(variances[real])).astype(z.dtype)
+
+
+def _solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+    upper = np.linalg.cholesky(matrix.T).T  # numpy's lets other folds' threads run; scipy's does not
+    half = solve_triangular(upper, right, trans="T", check_finite=False)
+    return solve_triangular(upper, half, check_finite=False)
+
+
+def _primal_direction(z: np.ndarray) -> Direction:
+    def direction(weight: np.ndarray, slope: np.ndarray, curvature: np.ndarray) -> tuple[np.ndarray, float]:
+        centre = curvature @ z / curvature.sum()  # about this point, the intercept's step is its own problem
+        scaled = (z - centre) * np.sqrt(curvature)[:, None]
+        hessian = scaled.T @ scaled
+        hessian[np.diag_indices(len(weight))] += 1
+        step = -_solve(hessian, weight + slope @ z - slope.sum() * centre)
+        return step, -slope.sum() / curvature.sum() - centre @ step
+
+    return direction
+
+
+def _gram_direction(gram: np.ndarray) -> Direction:
+    def direction(alpha: np.ndarray, slope: np.ndarray, curvature: np.ndarray) -> tuple[np.ndarray, float]:
+        # With D the curvatures: (I + D K) step + D 1 bias_step = -(alpha + slope), and alpha keeps sum zero.
+        root = np.sqrt(curvature)
+        system = gram * root
+        system *= root[:, None]
+        system[np.diag_indices(len(alpha))] += 1
+        free, tied = _solve(system, np.stack([-(alpha + slope) / root, root], axis=1)).T * root
+        bias_step = (alpha.sum() + free.sum()) / tied.sum()
+        return free - bias_step * tied, bias_step
+
+    return direction
+
+
+def logistic_path(
+    z: np.ndarray, y: np.ndarray, cs: Sequence[float], gram: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """One fit per C, each started from the last: z [items, columns] -> weights [cs, columns], biases [cs]."""
+    dual = z.shape[1] >= len(z)
+    if dual:
+        design = gram_matrix(z) if gram is None else gram
+        direction = _gram_direction(design)
+    else:
+        design = z.astype(np.float64)
+        direction = _primal_direction(design)
+
+    sign, balance = np.where(y, 1.0, -1.0), balanced_weights(y)
+    coefficients, bias, logits = np.zeros(design.shape[1]), 0.0, np.zeros(len(y))
+    path, biases = [], []
+    for c in cs:
+        for _ in range(MAX_STEPS):
+            miss = expit(-sign * logits)
+            curvature = c * balance * np.maximum(miss * (1 - miss), 1e-30)
+            step, bias_step = direction(coefficients, -c * balance * sign * miss, curvature)
+            moved = design @ step
+            change = moved + bias_step
+            converged, size = np.abs(change).max() < TOLERANCE, 1.0
+            if not converged:
+                # Where classes separate, the loss is flatter than its quadratic model and long steps pay.
+                pull = moved if dual else step
+                penalty = STEP_SIZES * (coefficients @ pull) + STEP_SIZES**2 * (step @ pull) / 2
+                losses = np.logaddexp(0, -sign * (logits + STEP_SIZES[:, None] * change))
+                size = STEP_SIZES[np.argmin(penalty + c * losses @ balance)]
+            coefficients, bias = coefficients + size * step, bias + size * bias_step
+            logits += size * change
+            if converged:
+                break
+        else:
+            raise np.linalg.LinAlgError(f"no convergence in {MAX_STEPS} Newton steps at C = {c}")
+        path.append(coefficients)
+        biases.append(bias)
+    weights = np.array(path, z.dtype)
+    return weights @ z if dual else weights, np.array(biases)

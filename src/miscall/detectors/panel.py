@@ -1,0 +1,25 @@
+"""Every detector by name, in the order of the tables."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+from miscall.detectors import attention, floor, logits, residual
+from miscall.detectors.detector import Detector
+from miscall.errors import MiscallError
+
+PANEL: dict[str, Detector] = {}
+for _module in (floor, logits, attention, residual):
+    for _detector in _module.DETECTORS:
+        if PANEL.setdefault(_detector.name, _detector) is not _detector:
+            raise ValueError(f"two detectors are named {_detector.name}")
+
+
+def select(names: Sequence[str] | str, where: str) -> list[Detector]:
+    """The detectors named, or "all". `where` is the setting that names them, for the error."""
+    if names == "all":
+        return list(PANEL.values())
+    for name in names:
+        if name not in PANEL:
+            close = "".join(f" (did you mean {match}?)" for match in get_close_matches(name, PANEL, 1))
+            raise MiscallError(f"{where}: no detector is named {name!r}{close}; see `miscall detectors`")
+    return [detector for detector in PANEL.values() if detector.name in names]

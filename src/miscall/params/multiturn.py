@@ -1,0 +1,11 @@
+"""Which detectors are compared across clean and corrupted histories."""
+
+from pydantic import Field
+
+from miscall.params import Section
+
+
+class MultiTurnParams(Section):
+    key = "multiturn"
+
+    detectors: list[str] = Field(min_length=1)

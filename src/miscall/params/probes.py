@@ -1,0 +1,44 @@
+"""The settings of the learners."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from miscall.params import Checked, Section
+
+
+class LapEigvalsParams(Checked):
+    components: PositiveInt
+    c: PositiveFloat
+
+
+class TreeParams(Checked):
+    count: PositiveInt
+    depth: PositiveInt
+    learning_rate: PositiveFloat
+    bins: int = Field(ge=2, le=255)
+
+
+class MlpParams(Checked):
+    units: PositiveInt
+    dropout: float = Field(ge=0, lt=1)
+    max_inputs: PositiveInt
+
+
+class AdamParams(Checked):
+    learning_rate: PositiveFloat
+    weight_decay: NonNegativeFloat
+    batch: PositiveInt
+    max_epochs: PositiveInt
+    patience: PositiveInt
+
+
+class ProbeParams(Section):
+    key = "probes"
+
+    c: Annotated[list[PositiveFloat], Field(min_length=1), AfterValidator(sorted)]
+    top_k: Annotated[list[PositiveInt], Field(min_length=1), AfterValidator(sorted)]
+    lapeigvals: LapEigvalsParams
+    trees: TreeParams
+    mlp: MlpParams
+    adam: AdamParams

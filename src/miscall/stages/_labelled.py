@@ -1,0 +1,78 @@
+"""A run's features joined to its labels, after checking that all its files belong together."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from miscall.calls.labels import POPULATIONS, Label, in_population, read_labels
+from miscall.detectors.detector import Detector, Outputs
+from miscall.errors import MiscallError
+from miscall.files import file_sha256, read_rows
+from miscall.items import Item
+from miscall.params.evaluate import EvaluateParams
+from miscall.protocol.crossfit import Examples
+from miscall.protocol.folds import Split, grouped_splits
+from miscall.request import Generation
+from miscall.store import open_features
+from miscall.study import Study
+
+
+class LabelledRun:
+    """Every array is [items], in the order of the feature file. Detectors get `outputs` alone."""
+
+    def __init__(self, tag: str, outputs: Outputs, items: Sequence[Item], labels: Sequence[Label]) -> None:
+        self.tag, self.outputs, self.items = tag, outputs, items
+        self.features = outputs.features
+        self.labels = np.fromiter(labels, object)
+        self.wrong = np.array([label.wrong for label in labels])
+        self.modes = np.array([label.mode for label in labels])
+        self.tools = np.array([item.tool for item in items])
+        self.conversations = np.array([item.conversation or "" for item in items])
+        self.populations: dict[str, np.ndarray] = {
+            name: np.array([in_population(label, name) for label in labels]) for name in POPULATIONS
+        }
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def labelled(self, x: np.ndarray) -> Examples:
+        return Examples(x, self.wrong, self.tools, self.labels)
+
+    def examples(self, detector: Detector) -> Examples:
+        with threadpool_limits(1, "blas"):  # as in the cross-fit: no bit may depend on the number of cores
+            return self.labelled(detector.matrix(self.outputs))
+
+    def splits(self, params: EvaluateParams) -> list[Split]:
+        return grouped_splits(
+            self.tools,
+            self.populations[params.train_on],
+            folds=params.folds,
+            seeds=params.seeds,
+            validation_share=params.validation_share,
+            conversations=self.conversations,
+        )
+
+
+@contextmanager
+def open_run(study: Study, tag: str) -> Iterator[LabelledRun]:
+    def mismatch(path: Path, remedy: str) -> MiscallError:
+        return MiscallError(f"{path} and {study.features(tag)} come from different runs; {remedy}")
+
+    with open_features(study.features(tag)) as features:
+        if not len(features):
+            raise MiscallError(f"{study.features(tag)} holds no item, so there is nothing to evaluate")
+        digest = features.about["generations_sha256"]
+        generations = read_rows(study.generations(tag), Generation)
+        if file_sha256(study.generations(tag)) != digest:
+            raise mismatch(study.generations(tag), "extract again, or `dvc pull extract`")
+        labels = read_labels(study.labels(tag), digest)
+        if [label.id for label in labels] != features.ids:
+            raise mismatch(study.labels(tag), f"run `miscall label --tag {tag}`")
+        by_id = {item.id: item for item in read_rows(study.items(tag), Item)}
+        if not by_id.keys() >= set(features.ids):
+            raise mismatch(study.items(tag), "extract again")
+        items = [by_id[item_id] for item_id in features.ids]
+        yield LabelledRun(tag, Outputs(features, items, generations), items, labels)

@@ -1,0 +1,47 @@
+"""Cross-fits every chosen detector on one run, and writes scores.npz and results.json."""
+
+import numpy as np
+
+from miscall.detectors.panel import select
+from miscall.params.evaluate import EvaluateParams
+from miscall.params.probes import ProbeParams
+from miscall.protocol.auc import column_aucs
+from miscall.protocol.crossfit import is_missing
+from miscall.protocol.folds import fold_table
+from miscall.protocol.results import HeadMap
+from miscall.stages._labelled import LabelledRun, open_run
+from miscall.stages._panel import fit_each, outcome, split_notes, with_progress
+from miscall.store import METRICS
+from miscall.study import Study
+
+
+def head_map(labelled: LabelledRun, population: np.ndarray) -> HeadMap | None:
+    features = labelled.features
+    if not {"head_spectra", "lookback"} <= features.arrays.keys():
+        return None
+    values = np.concatenate([features.whole("head_spectra"), features.whole("lookback")[..., None]], axis=-1)
+    rows = population & ~is_missing(values)
+    if len(np.unique(labelled.wrong[rows])) < 2 or not values.size:
+        return None
+    aucs = column_aucs(labelled.wrong[rows], values[rows].reshape(rows.sum(), -1)).reshape(values.shape[1:])
+    maps = {name: aucs[..., index].tolist() for index, name in enumerate((*METRICS, "lookback"))}
+    return HeadMap(layers=features.about["layer"], auc=maps)
+
+
+def run(study: Study, name: str) -> None:
+    params, settings = study.params(EvaluateParams), study.params(ProbeParams)
+    detectors = select(params.detectors, f"{study.params_file}, evaluate.detectors")
+    with open_run(study, name) as labelled:
+        splits = labelled.splits(params)
+        fits = {
+            detector.name: fit_each(labelled, detector, [splits], settings)[0]
+            for detector in with_progress(detectors, f"evaluate {name}")
+        }
+        notes = split_notes(labelled.wrong, splits)
+        if (tools := len(np.unique(labelled.tools))) < params.folds:
+            notes.insert(0, f"There are fewer tools ({tools}) than folds ({params.folds}): each is one fold.")
+        scores, results = outcome(labelled, fits, fold_table(splits, len(labelled)), params, notes)
+        results.head_map = head_map(labelled, labelled.populations[params.train_on])
+    study.check_params_unchanged()
+    scores.save(study.run_file(name, "scores.npz"))
+    results.save(study.run_file(name, "results.json"))
