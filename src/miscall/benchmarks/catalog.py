@@ -10,6 +10,9 @@ LOCAL_GLAIVE = "glaive:"
 SOURCES = Path("data/sources")
 WHEEL_COPY, GLAIVE_COPY = SOURCES / "bfcl.whl", SOURCES / "glaive.json"
 
+# DVC hashes this folder as an input of every run, since dvc.yaml cannot tell a path from a name.
+OWN_FILES = Path("data/own")
+
 
 def local_file(benchmark: str) -> Path | None:
     return None if benchmark in BUILT_IN else Path(benchmark.removeprefix(LOCAL_GLAIVE))

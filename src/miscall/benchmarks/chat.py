@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from miscall.errors import MiscallError
-from miscall.files import MAX_NESTING, _nests_too_deep, validated
+from miscall.files import MAX_NESTING, nests_too_deep, validated
 from miscall.items import GoldCall
 from miscall.request import Request
 
@@ -54,7 +54,7 @@ def _arguments(value: Any) -> Any:
         raise ValueError(too_deep) from None
     except ValueError as error:
         raise ValueError(f"the string is not valid JSON: {error}") from None
-    if _nests_too_deep(_an_object(arguments)):
+    if nests_too_deep(_an_object(arguments)):
         raise ValueError(too_deep)
     return arguments
 
@@ -70,6 +70,8 @@ def _text(content: Any) -> Any:
 
 def _object_schema(schema: dict[str, Any] | None) -> dict[str, Any]:
     schema = dict(schema or {})
+    if schema and "properties" not in schema and all(isinstance(part, dict) for part in schema.values()):
+        raise ValueError(f"`{next(iter(schema))}` is outside `properties`, where JSON Schema lists arguments")
     schema.setdefault("type", "object")
     properties = schema["properties"] = schema.get("properties") or {}
     if not isinstance(properties, dict) or not all(

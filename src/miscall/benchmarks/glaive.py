@@ -13,7 +13,7 @@ from pydantic import BaseModel, StrictStr
 
 from miscall.benchmarks.chat import clean_gold, clean_request
 from miscall.errors import MiscallError
-from miscall.files import _nests_too_deep, read_objects, validated
+from miscall.files import nests_too_deep, read_objects, validated
 from miscall.items import Item, LeftOut
 
 _CALL_TAG = "<functioncall>"
@@ -63,7 +63,7 @@ def _rests_on_today(name: str, value: Any, request: str) -> bool:
 
 def _item(item_id: str, system: str, request: str, answer: str) -> Item:
     tools, calls = _tools(system), [_call(text.strip()) for text in answer.split(_CALL_TAG)[1:]]
-    if _nests_too_deep([tools, calls]):
+    if nests_too_deep([tools, calls]):
         raise ValueError("nested too deep")
     row = {"id": item_id, "messages": [{"role": "user", "content": request}], "tools": tools}
     gold = clean_gold(calls, item_id)

@@ -30,7 +30,7 @@ def read_call(source: str, tools: Sequence[dict[str, Any]]) -> GoldCall:
 
 
 def _exchange(identifier: str, call: GoldCall, simulator: Simulator) -> list[dict[str, Any]]:
-    """One call to a message: a later call may rest on this one's result, and Llama's template takes no more."""
+    """One call to a message: the next may rest on its result, and Llama's template takes no more."""
     result = simulator.result(call.name, call.arguments)
     return [
         {
@@ -114,7 +114,7 @@ class MultiTurn:
         return [item for conversation in self._conversations.values() for item in conversation.items()]
 
     def corrupt(self, items: Sequence[Item], fraction: float, seed: int) -> list[Item]:
-        """`fraction` of the items with a history get a corrupted one. Stand-ins are gold calls from elsewhere."""
+        """`fraction` of the items with a history get a corrupted one. Stand-ins are other gold calls."""
         spare_calls: dict[str, dict[str, GoldCall]] = defaultdict(dict)  # by tool, then by arguments
         for conversation in self._conversations.values():
             for call in (call for turn in conversation.gold for call in turn):

@@ -12,7 +12,7 @@ def shuffled(names: Iterable[str], *seed: int | str) -> list[str]:
 
 
 def sample(items: Sequence[Item], n: int | None, seed: int) -> list[Item]:
-    """`n` items in their own order, the categories in proportion. Largest remainders take the spare places."""
+    """`n` items in their own order, the categories in proportion. Largest remainders take the rest."""
     if n is None or n >= len(items):
         return list(items)
     sizes = Counter(item.category for item in items)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from miscall.errors import MiscallError
@@ -15,6 +16,14 @@ if TYPE_CHECKING:
     from miscall.params.run import RunSpec
     from miscall.stages.prepare import Prepared
     from miscall.study import Study
+
+
+def held(study: Study, tag: str) -> AbstractContextManager[None]:
+    """The tag's lock. With several nodes, each runs the same command on one folder, and none takes it."""
+    from miscall.lock import sole_writer
+    from miscall.params.extract import RankParams
+
+    return sole_writer(study, tag) if study.params(RankParams).nodes == 1 else nullcontext()
 
 
 def _stored_spec(study: Study, tag: str) -> RunSpec | None:

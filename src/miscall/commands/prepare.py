@@ -10,7 +10,7 @@ from miscall.commands._options import run_options
 @run_options
 def command(tag: str, replace: bool, **options: Any) -> None:
     """Write a run's items to data/items/TAG.jsonl."""
-    from miscall.commands._lock import sole_writer
+    from miscall.lock import sole_writer
     from miscall.study import Study
 
     study = Study()

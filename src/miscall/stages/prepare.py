@@ -7,26 +7,24 @@ from pathlib import Path
 from pydantic import RootModel
 
 from miscall.benchmarks.bfcl import Bfcl
-from miscall.benchmarks.catalog import BUILT_IN, GLAIVE_COPY, LOCAL_GLAIVE, WHEEL_COPY, local_file
+from miscall.benchmarks.catalog import BUILT_IN, GLAIVE_COPY, LOCAL_GLAIVE, OWN_FILES, WHEEL_COPY, local_file
 from miscall.benchmarks.glaive import read_glaive
 from miscall.benchmarks.multiturn import MultiTurn
 from miscall.benchmarks.own import read_own
 from miscall.benchmarks.sample import sample
 from miscall.benchmarks.sources import bfcl_wheel, glaive_file, is_wheel
+from miscall.calls.gold import gold_fault
 from miscall.errors import MiscallError
-from miscall.files import file_sha256, json_sha256, validated, write_json, write_rows
+from miscall.files import file_sha256, json_sha256, validated, write_json, write_rows, write_text
 from miscall.items import Item, LeftOut
 from miscall.params.benchmarks import BenchmarkParams, KnownModel
 from miscall.params.grid import GridParams
 from miscall.params.run import RunSpec
 from miscall.params.sources import SourceParams
+from miscall.request import Request
 from miscall.study import Study
 
 _MODEL_FILES = {".safetensors", ".json", ".jinja", ".model", ".txt"}
-
-
-def gold_fault(item):
-    return None
 
 
 @dataclass(frozen=True)
@@ -35,8 +33,16 @@ class Prepared:
     items: list[Item]
     left_out: LeftOut
 
+    def requests_sha256(self) -> str:
+        """Extraction rests on this and not on the whole items, so a corrected gold never reruns the model."""
+        shown = set(Request.model_fields)
+        return json_sha256(
+            [json_sha256(item.model_dump(include=shown, exclude_defaults=True)) for item in self.items]
+        )
+
     def write(self, study: Study, tag: str) -> None:
         write_rows(study.items(tag), (item.model_dump(exclude_defaults=True) for item in self.items))
+        write_text(study.run_file(tag, "requests.sha256"), self.requests_sha256() + "\n")
         write_json(study.run_file(tag, "items_left_out.json"), self.left_out)
         write_json(study.run_file(tag, "spec.json"), self.spec.model_dump())
         print(f"{tag}: {len(self.items)} items of {self.spec.benchmark}", file=sys.stderr)
@@ -76,8 +82,8 @@ def _sound(items: list[Item], left_out: LeftOut) -> list[Item]:
     """A gold that no output can match would label every output wrong."""
     kept = []
     for item in items:
-        if item.gold and (fault := gold_fault(item)):
-            left_out.setdefault(f"faulty gold: {fault}", []).append(item.id)
+        if fault := gold_fault(item):
+            left_out.setdefault(fault, []).append(item.id)
         else:
             kept.append(item)
     return kept
@@ -102,4 +108,11 @@ def prepare(study: Study, spec: RunSpec) -> Prepared:
 
 
 def run(study: Study, name: str) -> None:
-    prepare(study, study.params(GridParams).runs[name]).write(study, name)
+    spec = study.params(GridParams).runs[name]
+    file = local_file(spec.benchmark)
+    if file and (study.root / file).exists() and (OWN_FILES not in file.parents or ".." in file.parts):
+        raise MiscallError(
+            f"{study.params_file}, grid: runs.{name}.benchmark: DVC would not notice changes to {file}; "
+            f"move or link it into {OWN_FILES}/, and name it {OWN_FILES / file.name}"
+        )
+    prepare(study, spec).write(study, name)
