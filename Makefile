@@ -1,0 +1,29 @@
+PYTHON ?= python3
+
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+# The tests read the chat templates that trl ships as files, and need none of its dependencies.
+TEMPLATES := trl==1.21.0
+
+.PHONY: run test install
+
+run: install
+	.venv/bin/dvc repro
+	@.venv/bin/miscall report --show
+
+test: install
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+	.venv/bin/pytest
+
+install: .venv/installed
+
+.venv/installed: requirements.txt pyproject.toml Makefile
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "miscall needs Python 3.11 or later: make PYTHON=python3.11")'
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	.venv/bin/pip install --disable-pip-version-check --requirement requirements.txt
+	.venv/bin/pip install --disable-pip-version-check --no-deps --editable . $(TEMPLATES)
+	touch $@
