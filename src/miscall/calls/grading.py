@@ -55,7 +55,7 @@ def _cost(faults: Faults, place: int) -> int:
 
 
 def _best_matches(calls: list[Call], gold: list[GoldCall], schemas: dict[str, Schema]) -> dict[int, Match]:
-    """For the place of each call that has a partner of its name: that gold call, and the faults against it."""
+    """By place, for each call with a partner of its name: that gold call, and the faults against it."""
     places, partners, matches = defaultdict(list), defaultdict(list), {}
     for place, call in enumerate(calls):
         places[call.name].append(place)

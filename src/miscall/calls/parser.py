@@ -36,7 +36,7 @@ _END_OF_THINKING = re.compile(r"</think(?:ing)?>|\[/THINK\]")
 _AFTER_MARKER = re.compile(rf"(?:\s++|{_MARKER}|```(?:json|python|xml)?)*+")
 _XML = re.compile(FUNCTION)
 _PYTHON = re.compile(rf"(?:\[\s*+)?{NAME}\(")
-_NAME_THEN_OBJECT = re.compile(r"([^\s\[\]{}<>]++)(?:\[CALL_ID\]\w*+)?(?:\[ARGS\]|\s*+(?=\{))")
+_NAME_THEN_OBJECT = re.compile(r"([^\s\[\]{}<>`]++)(?:\[CALL_ID\]\w*+)?(?:\[ARGS\]|\s*+(?=\{))")
 _END_OF_LINE = re.compile(r"[ \t`;,.]*+(?:[\r\n<#]|\Z)")
 _DEFINED = re.compile(rf"\bdef ({NAME})")
 
@@ -69,7 +69,8 @@ class _Scan:
 
     def was_meant_as_call(self, kind: str, begin: int, end: int) -> bool:
         if kind == "json":
-            return looks_like_json_call(self.text[begin : end + 40], self.schemas)
+            fragment = re.split(_MARKER, self.text[begin : end + 40], maxsplit=1)[0]
+            return looks_like_json_call(fragment, self.schemas)
         if kind in ("marker", "xml"):
             return True
         inside = skip_space(self.text, begin + 1) if kind == "python_list" else begin

@@ -8,7 +8,7 @@ from miscall.commands._inputs import ensure_labels
 def command(tag: str) -> None:
     """Label a run's outputs, in data/labels/TAG.jsonl."""
     from miscall.calls.labels import read_labels, summary
-    from miscall.commands._lock import sole_writer
+    from miscall.lock import sole_writer
     from miscall.study import Study
 
     study = Study()
