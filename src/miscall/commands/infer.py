@@ -1,0 +1,18 @@
+import click
+
+from miscall.commands._inputs import ensure_scores, held
+
+
+@click.command()
+@click.option("--tag", required=True, help="The run's name.")
+def command(tag: str) -> None:
+    """Bootstrap a run's intervals and paired contrasts, and write its metrics."""
+    from miscall.report.terminal import detector_tables
+    from miscall.stages import infer
+    from miscall.study import Study
+
+    study = Study()
+    with held(study, tag):
+        ensure_scores(study, tag)
+        infer.run(study, tag)
+    click.echo(f"{detector_tables(study, [tag])}\n\nContrasts: {study.run_file(tag, 'paired.json')}")

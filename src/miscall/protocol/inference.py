@@ -1,0 +1,123 @@
+"""From a run's scores to its intervals, margins, contrasts, ROC curves and fold diagnostics."""
+
+import numpy as np
+
+from miscall.protocol.auc import auc, over_seeds, recall_at
+from miscall.protocol.bootstrap import Resampled, effective_units, holm, interval, p_value, resample
+from miscall.protocol.paired import Contrast, DetectorFolds, Estimate, FoldDiagnostics, Inference, Settings
+from miscall.protocol.results import Counts, Results
+from miscall.protocol.scores import Scores
+
+
+def counts_of(scores: Scores, members: np.ndarray) -> Counts:
+    wrong, tools = int(scores.labels[members].sum()), len(set(scores.tools[members]))
+    return Counts(items=int(members.sum()), wrong=wrong, tools=tools)
+
+
+class Population:
+    """The bootstrap of one population, in which every detector sees the same draws."""
+
+    def __init__(self, scores: Scores, name: str, settings: Settings) -> None:
+        members = scores.populations[name]
+        self.detectors, self.settings, self.counts = scores.detectors, settings, counts_of(scores, members)
+        self.row = {detector: index for index, detector in enumerate(scores.detectors)}
+        self.wrong = scores.labels[members]
+        self.units = (scores.tools if settings.unit == "tool" else scores.ids)[members]
+        self.values = np.array([detector.values[:, members] for detector in scores.detectors.values()])
+        self.resampled = resample(self.values, self.wrong, self.units, settings.draws, settings.seed)
+
+    def _on_common_items(self, *names: str) -> tuple[Resampled, int]:
+        """Unscored items must not pass for evidence, so detectors that have some are resampled apart."""
+        rows = [self.row[name] for name in names]
+        unscored = np.isnan(self.values[rows]).any(axis=0)  # [seeds, items]
+        items = int((~unscored.any(axis=0)).sum())
+        if not unscored.any():
+            return Resampled(self.resampled.auc[rows], self.resampled.draws[rows]), items
+        kept = ~unscored.all(axis=0)
+        values = np.where(unscored, np.nan, self.values[rows])[..., kept]
+        return resample(
+            values, self.wrong[kept], self.units[kept], self.settings.draws, self.settings.seed
+        ), items
+
+    def estimate(self, name: str) -> Estimate:
+        (aucs, draws), _ = self._on_common_items(name)
+        lo, hi = interval(draws[0], self.settings.level, least=0)
+        return Estimate(value=aucs[0], lo=lo, hi=hi)
+
+    def contrast(self, first: str, second: str) -> Contrast:
+        for name in (first, second):
+            if name not in self.detectors or self.detectors[name].na:
+                why = "is n/a" if name in self.detectors else "is off"
+                return Contrast(first=first, second=second, na=f"{name} {why}")
+        (aucs, draws), items = self._on_common_items(first, second)
+        if np.isnan(aucs).any():
+            return Contrast(first=first, second=second, na="the items that both scored lack a class")
+        differences = draws[0] - draws[1]
+        lo, hi = interval(differences, self.settings.level, least=-1)
+        value, p = aucs[0] - aucs[1], p_value(differences)
+        return Contrast(first=first, second=second, value=value, lo=lo, hi=hi, p=p, items=items)
+
+    def family(self, pairs: list[tuple[str, str]]) -> list[Contrast]:
+        """A contrast that cannot be tested still counts, so turning a detector off makes no p smaller."""
+        contrasts = [self.contrast(*pair) for pair in pairs]
+        adjusted = holm([1 if contrast.p is None else contrast.p for contrast in contrasts])
+        for contrast, p_holm in zip(contrasts, adjusted, strict=True):
+            contrast.p_holm = None if contrast.p is None else round(p_holm, 6)
+        return contrasts
+
+    def inference(self) -> Inference:
+        estimates = {name: self.estimate(name) for name in self.detectors}
+        floors = {
+            name: estimate.value
+            for name, estimate in estimates.items()
+            if self.detectors[name].tier == "floor" and estimate.value is not None
+        }
+        floor = max(floors, key=floors.__getitem__, default=None)
+        smaller_class = min(self.counts.wrong, self.counts.items - self.counts.wrong)
+        return Inference(
+            **self.counts.model_dump(),
+            effective_units=effective_units(self.wrong, self.units),
+            underpowered=smaller_class < self.settings.power_floor,
+            auc=estimates,
+            strongest_floor=floor,
+            margins={name: self.contrast(name, floor) for name in self.settings.frontier} if floor else {},
+            contrasts={name: self.family(pairs) for name, pairs in self.settings.contrasts.items()},
+        )
+
+
+def roc_curves(
+    scores: Scores, population: str, names: list[str], false_alarms: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Recall at each false-alarm rate, averaged over seeds, for those of `names` that have a curve."""
+    members = scores.populations[population]
+    wrong, curves = scores.labels[members], {}
+    for name in (name for name in names if name in scores.detectors):
+        rows = [row for row in scores.detectors[name].values[:, members] if not np.isnan(auc(wrong, row))]
+        if rows:
+            curves[name] = np.mean(
+                [[recall_at(wrong, row, rate) for rate in false_alarms] for row in rows], 0
+            )
+    return curves
+
+
+def fold_diagnostics(scores: Scores, results: Results, population: str) -> FoldDiagnostics:
+    members, wrong = scores.populations[population], scores.labels
+    tested = [[members & (row == fold) for fold in range(results.folds)] for row in scores.folds]
+    base_rates = np.full(scores.folds.shape, np.nan)
+    for rates, folds in zip(base_rates, tested, strict=True):
+        for fold in (fold for fold in folds if (members & ~fold).any()):
+            rates[fold] = wrong[members & ~fold].mean()
+    detectors = {}
+    for name, result in results.detectors.items():
+        if population in result.populations:
+            seeds = zip(scores.detectors[name].values, tested, strict=True)
+            by_fold = [[auc(wrong[fold], row[fold]) for fold in folds] for row, folds in seeds]
+            measures = result.populations[population].model_dump()
+            detectors[name] = DetectorFolds(**measures, by_fold=by_fold, unfitted=result.unfitted)
+    return FoldDiagnostics(
+        population=population,
+        seeds=results.seeds,
+        folds=[[counts_of(scores, fold) for fold in folds] for folds in tested],
+        base_rate_auc=over_seeds(auc, wrong, base_rates),
+        detectors=detectors,
+    )

@@ -1,0 +1,139 @@
+"""The data of the page's item browser: each output beside its request, its gold and its ranks."""
+
+import json
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from miscall.calls.labels import read_labels
+from miscall.errors import MiscallError
+from miscall.files import file_sha256, read_rows
+from miscall.items import GoldCall, Item
+from miscall.report.runs import Grid, Run
+from miscall.request import Generation
+from miscall.store import open_features
+
+DOUBTFUL = 90  # per cent; a token below it keeps the text of its runner-up
+
+
+class Texts(dict[str, int]):
+    """Each distinct text once: turns repeat their history and tools, and runs repeat their requests."""
+
+    def __missing__(self, text: str) -> int:
+        self[text] = len(self)
+        return self[text]
+
+
+def _json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+def _gold_call(call: GoldCall) -> str:
+    lines = []
+    for name, value in call.arguments.items():
+        accepted = value if call.accepted_lists and isinstance(value, list) else [value]
+        optional = call.accepted_lists and "" in accepted
+        shown = [_json(one) for one in accepted if not (optional and one == "")] + ["left out"] * optional
+        lines.append(f"  {name} = {'  or  '.join(shown)}{'  (not judged)' * (name in call.unjudged)}")
+    return "\n".join([call.name, *lines])
+
+
+def gold_text(item: Item) -> str:
+    if item.gold is None:
+        return "None: the row came with its own label."
+    remark = ["(the first calls alone are right too)"] * (item.prefix_is_valid and len(item.gold) > 1)
+    return "\n".join([*map(_gold_call, item.gold), *remark]) or "No call is due."
+
+
+def _message(message: dict[str, Any], longest: int) -> str:
+    calls = [call["function"] for call in message.get("tool_calls") or []]
+    parts = [message.get("content") or "", *(f"{call['name']} {_json(call['arguments'])}" for call in calls)]
+    text = "\n".join(filter(None, parts))
+    if len(text) <= longest:
+        return text
+    start, hidden = longest // 2, len(text) - longest
+    return f"{text[:start]}\n[{hidden:,} characters not shown]\n{text[start + hidden :]}"
+
+
+def shaded_tokens(output: Generation, ends: list[int], logprobs: np.ndarray) -> list[list[Any]]:
+    """[text, probability in per cent, runner-up if in doubt] for each token. The texts join to the output.
+
+    A token that holds only some bytes of a character has no text, and neither has the stop token.
+    """
+    percents = np.floor(100 * np.exp(logprobs) + 0.5).astype(int).tolist()
+    tokens, start = [], 0
+    for index, (end, percent) in enumerate(zip(ends, percents, strict=True)):
+        stop = len(output.text) if index == len(ends) - 1 else max(start, end)
+        rival = output.rivals[index][:1] if percent < DOUBTFUL else []
+        tokens.append([output.text[start:stop], percent, *rival])
+        start = stop
+    return tokens
+
+
+def risk_ranks(values: np.ndarray) -> list[int]:
+    """[seeds, items] -> [items]: 1 is the riskiest, and 0 is not scored.
+
+    Each seed has its own models and so its own scale: ranks are averaged, not scores.
+    """
+    scored = ~np.isnan(values)
+    shares = rankdata(values, axis=1, nan_policy="omit") / np.maximum(scored.sum(axis=1, keepdims=True), 1)
+    some = scored.any(axis=0)
+    ranks = np.zeros(values.shape[1], int)
+    ranks[some] = rankdata(-np.nanmean(shares[:, some], axis=0), method="min")
+    return ranks.tolist()
+
+
+def _run_data(run: Run, texts: Texts) -> dict[str, Any]:
+    study, scores, digest = run.study, run.scores, run.about["generations_sha256"]
+    items = {item.id: item for item in read_rows(study.items(run.tag), Item)}
+    outputs = read_rows(study.generations(run.tag), Generation)
+    labels = read_labels(study.labels(run.tag), digest)
+    ids = scores.ids.tolist()
+    if file_sha256(study.generations(run.tag)) != digest or not items.keys() >= set(ids):
+        raise MiscallError(
+            f"the items, outputs and features of {run.tag} come from different runs; extract again"
+        )
+    if [(label.id, label.mode) for label in labels] != list(zip(ids, scores.modes.tolist(), strict=True)):
+        raise MiscallError(
+            f"the labels of {run.tag} are newer than its scores; run `miscall evaluate --tag {run.tag}`"
+        )
+    with open_features(study.features(run.tag)) as features:
+        starts = features.token_offsets[1:-1]
+        ends, logprobs = (
+            np.split(features.whole("char_range")[:, 1], starts),
+            np.split(features.whole("logprob"), starts),
+        )
+    rows = []
+    for output, label, token_ends, logprob in zip(outputs, labels, ends, logprobs, strict=True):
+        item = items[output.id]
+        rows.append(
+            {
+                "id": item.id,
+                "tool": item.tool,
+                "mode": label.mode,
+                "wrong": label.wrong,
+                "reason": label.reason,
+                "corrupted": item.corrupted,
+                "messages": [
+                    [m["role"], texts[_message(m, run.params.longest_message)]] for m in item.messages
+                ],
+                "tools": [texts[_json(tool, indent=1)] for tool in item.tools],
+                "gold": texts[gold_text(item)],
+                "tokens": shaded_tokens(output, token_ends.tolist(), logprob),
+                "truncated": output.truncated,
+            }
+        )
+    ranks = {name: risk_ranks(scores.detectors[name].values) for name in run.detectors}
+    return {
+        "tag": run.tag,
+        "items": rows,
+        "populations": [[name, members.astype(int).tolist()] for name, members in scores.populations.items()],
+        "ranks": [[name, ranking] for name, ranking in ranks.items() if any(ranking)],
+    }
+
+
+def browser_data(grid: Grid) -> dict[str, Any]:
+    texts = Texts()
+    runs = [_run_data(run, texts) for run in grid.runs.values()]
+    return {"runs": runs, "texts": list(texts), "featured": grid.featured}

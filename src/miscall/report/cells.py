@@ -1,0 +1,52 @@
+"""Numbers as they are printed, the same in every format."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from miscall.protocol.paired import Contrast, Estimate
+
+MISSING, OFF = "n/a", "off"  # a detector that could not run, and one that was not asked to
+DAGGER, DEVELOPMENT = "†", "‡"
+
+
+def number(value: float | None) -> str:
+    return MISSING if value is None else f"{value:.3f}"
+
+
+def signed(value: float | None) -> str:
+    return MISSING if value is None else f"{value:+z.3f}".replace("-", "\N{MINUS SIGN}")
+
+
+def percent(value: float | None) -> str:
+    return MISSING if value is None else f"{value:.1%}"
+
+
+def p_value(value: float | None) -> str:
+    return "<0.001" if value is not None and value < 0.001 else number(value)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def with_interval(estimate: Estimate) -> str:
+    """An AUC or a difference, as in 0.795 [0.741, 0.846]."""
+    show = signed if isinstance(estimate, Contrast) else number
+    ends = "" if estimate.lo is None else f" [{show(estimate.lo)}, {show(estimate.hi)}]"
+    return show(estimate.value) + ends
+
+
+def named_numbers(key: tuple[str, ...], estimate: Estimate) -> dict[tuple[str, ...], str]:
+    show = signed if isinstance(estimate, Contrast) else number
+    return {key: show(estimate.value), (*key, "lo"): show(estimate.lo), (*key, "hi"): show(estimate.hi)}
+
+
+def mean_of_all(values: Sequence[float | None]) -> float | None:
+    """A mean over only some of the runs could not be set beside its neighbours, so there is none."""
+    defined = [value for value in values if value is not None]
+    return fmean(defined) if defined and len(defined) == len(values) else None
+
+
+def printable(text: str) -> str:
+    """For text from outside, which can hold control characters and halves of surrogate pairs."""
+    return "".join(character if character.isprintable() else " " for character in text)

@@ -1,0 +1,66 @@
+"""What a report is made of. Every string is plain text, and each writer escapes it for its own format."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure as Canvas
+
+
+class Strong(str):
+    """A cell set in bold."""
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its LaTeX file, so unique in a report
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    labels: int = 1  # leading columns of words, set to the left; the rest are numbers
+    grouped: bool = False  # neighbours with the same first cell are a group, with a rule above it
+    notes: Sequence[str] = ()
+
+    def lines(self) -> Iterator[tuple[bool, Sequence[str]]]:
+        """Each row, after whether it opens a new group. A group's name is given once."""
+        for index, row in enumerate(self.rows):
+            continues = self.grouped and index > 0 and row[0] == self.rows[index - 1][0]
+            yield self.grouped and index > 0 and not continues, ["", *row[1:]] if continues else row
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str  # of its PNG and PDF files
+    caption: str
+    draw: Callable[["Canvas"], None]  # fills an empty matplotlib figure
+    height: float  # in inches; the width is a page's
+
+
+@dataclass(frozen=True)
+class Part:
+    """One run's share of a section. It starts closed when the grid has many runs."""
+
+    title: str
+    blocks: Sequence["Block"]
+    closed: bool
+
+
+Block = str | Table | Figure | Part  # a string is a paragraph
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+    # For LaTeX: ("my_run", "per_head", "auc") becomes \MyRunPerHeadAuc, after a common prefix.
+    numbers: Mapping[tuple[str, ...], str] = field(default_factory=dict)
+
+    @property
+    def anchor(self) -> str:
+        return self.title.lower().replace(" ", "-")
+
+
+def leaves(blocks: Sequence[Block]) -> Iterator[str | Table | Figure]:
+    for block in blocks:
+        yield from leaves(block.blocks) if isinstance(block, Part) else [block]

@@ -1,0 +1,85 @@
+"""The paired contrasts of each family, with Holm's correction."""
+
+from collections import Counter
+from functools import partial
+
+from miscall.protocol.paired import Contrast
+from miscall.report.cells import MISSING, mean_of_all, named_numbers, p_value, signed, with_interval
+from miscall.report.document import Block, Section, Strong, Table
+from miscall.report.runs import Grid, Run
+
+ORDER = 40
+UNDECIDED = "undecided"
+
+
+def section(grid: Grid) -> Section | None:
+    if not any(grid.settings.contrasts.values()):
+        return None
+    introduction = (
+        "Each contrast is the first detector's AUC less the second's, on the same items and the same draws. "
+        "The families are fixed in params.yaml. Holm's correction is within one family of one run, and a "
+        "contrast that could not be tested still counts towards the family's size. A detector is ahead when "
+        f"Holm's p is at most {_alpha(grid):g} and the run is above the power floor."
+    )
+    numbers = {}
+    for run in grid.runs.values():
+        for contrast in (contrast for family in run.headline.contrasts.values() for contrast in family):
+            key = (run.tag, contrast.first, "minus", contrast.second)
+            numbers |= named_numbers(key, contrast) | {(*key, "holm"): p_value(contrast.p_holm)}
+    overview = [_across_runs(grid)] if len(grid.pooled) > 1 else []
+    return Section(
+        "Paired contrasts", [introduction, *overview, *grid.per_run(partial(_blocks, grid))], numbers
+    )
+
+
+def _alpha(grid: Grid) -> float:
+    return round(1 - grid.settings.level, 10)
+
+
+def _name(contrast: Contrast) -> str:
+    return f"{contrast.first} \N{MINUS SIGN} {contrast.second}"
+
+
+def _ahead(grid: Grid, contrast: Contrast) -> str | None:
+    """None if the contrast was not tested."""
+    if contrast.p_holm is None or contrast.value is None:
+        return None
+    if contrast.p_holm > _alpha(grid):
+        return UNDECIDED
+    return contrast.first if contrast.value > 0 else contrast.second
+
+
+def _blocks(grid: Grid, run: Run) -> list[Block]:
+    rows = []
+    for family, contrasts in run.headline.contrasts.items():
+        for contrast in contrasts:
+            verdict = _ahead(grid, contrast) or contrast.na or "too few units"
+            if contrast.p is not None and run.headline.underpowered:
+                verdict = "under the power floor"
+            elif verdict in (contrast.first, contrast.second):
+                verdict = Strong(verdict)
+            label = _name(contrast) + run.mark(contrast.first, contrast.second)
+            items = f"{contrast.items:,}" if contrast.items else MISSING
+            tests = [p_value(contrast.p), p_value(contrast.p_holm)]
+            rows.append([family, label, items, with_interval(contrast), *tests, verdict])
+    header = ["family", "contrast", "items", f"difference [{grid.interval}]", "p", "Holm p", "ahead"]
+    caption, notes = f"{run.label}: paired differences in AUC.", grid.footnotes(run.label, rows)
+    return [Table(f"contrasts-{run.tag}", caption, header, rows, labels=2, grouped=True, notes=notes)]
+
+
+def _across_runs(grid: Grid) -> Table:
+    rows = []
+    for family, pairs in grid.settings.contrasts.items():
+        for place, (first, second) in enumerate(pairs):
+            contrasts = [run.headline.contrasts[family][place] for run in grid.pooled]
+            verdicts = Counter(_ahead(grid, contrast) for contrast in contrasts)
+            label = _name(contrasts[0]) + max(run.mark(first, second) for run in grid.pooled)
+            mean = signed(mean_of_all([contrast.value for contrast in contrasts]))
+            rows.append(
+                [family, label, mean, *(str(verdicts[key]) for key in (first, second, UNDECIDED, None))]
+            )
+    header = ["family", "contrast", "mean difference", "first ahead", "second ahead", UNDECIDED, "not tested"]
+    caption = (
+        f"Verdicts over the {len(grid.pooled)} runs that are above the power floor and are no re-extraction."
+    )
+    return Table("contrasts", caption, header, rows, labels=2, grouped=True, notes=grid.footnotes(rows))

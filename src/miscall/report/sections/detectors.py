@@ -1,0 +1,136 @@
+"""Every detector, by tier: its measures, its other populations and modes, a forest plot and ROC curves."""
+
+from functools import partial
+
+import numpy as np
+from matplotlib.figure import Figure as Canvas
+from matplotlib.lines import Line2D
+
+from miscall.protocol.inference import roc_curves
+from miscall.protocol.paired import HEADLINE
+from miscall.report.cells import DAGGER, OFF, counted, mean_of_all, named_numbers, number
+from miscall.report.document import Block, Figure, Section, Table
+from miscall.report.drawing import COLOURS, GREY, TIER_COLOURS
+from miscall.report.forest import ROW_INCHES, Row, auc_limits, draw_floor, draw_rows
+from miscall.report.panel import detector_table
+from miscall.report.runs import Grid, Run
+
+ORDER = 30
+MOST_RUN_COLUMNS = 6
+FALSE_ALARMS = np.linspace(0, 1, 201)
+CLOSE_UP = 0.2  # the false-alarm rates that a guard can live with
+
+
+def section(grid: Grid) -> Section:
+    numbers = {}
+    for run in grid.runs.values():
+        for name, estimate in run.headline.auc.items():
+            numbers |= named_numbers((run.tag, name, "auc"), estimate)
+    for name in grid.detectors if len(grid.pooled) > 1 else []:
+        numbers["mean", name, "auc"] = number(mean_of_all([run.value(name) for run in grid.pooled]))
+    overview = [_across_runs(grid)] if len(grid.runs) > 1 else []
+    return Section("Detectors", [*overview, *grid.per_run(partial(_blocks, grid))], numbers)
+
+
+def _across_runs(grid: Grid) -> Block:
+    columns = list(grid.runs.values()) if len(grid.runs) <= MOST_RUN_COLUMNS else []
+    summaries = [f"mean of {len(grid.pooled)}", "least", "greatest"] if len(grid.pooled) > 1 else []
+    if not columns and not summaries:
+        return "Too few runs are above the power floor for a mean over runs."
+    rows = []
+    for name, tier in grid.detectors.items():
+        cells = [
+            number(run.value(name)) + run.mark(name) if name in run.detectors else OFF for run in columns
+        ]
+        if summaries:
+            values = [run.value(name) for run in grid.pooled]
+            defined = [value for value in values if value is not None]
+            mean = number(mean_of_all(values)) + max(run.mark(name) for run in grid.pooled)
+            cells += [mean, number(min(defined, default=None)), number(max(defined, default=None))]
+        rows.append([tier, name, *cells])
+    header = ["tier", "detector", *(run.label for run in columns), *summaries]
+    caption = (
+        f"AUC on {HEADLINE} across runs. A mean leaves out re-extractions and runs under the power floor."
+    )
+    return Table(
+        "detectors", caption, header, rows, labels=2, grouped=True, notes=grid.footnotes(header, rows)
+    )
+
+
+def _blocks(grid: Grid, run: Run) -> list[Block]:
+    blocks: list[Block] = [detector_table(grid, run)]
+    if any(run.value(name) is not None for name in run.detectors):
+        caption = (
+            f"{run.label}: AUC by tier, with its {grid.interval}. "
+            "The dashed line and band are the strongest floor, and the dotted line is chance."
+        )
+        caption = " ".join([caption, *grid.footnotes(run.label, run.mark(*run.detectors))])
+        height = 0.8 + ROW_INCHES * len(run.detectors)
+        blocks.append(Figure(f"forest-{run.tag}", caption, partial(_draw_forest, run), height))
+    names = [*grid.featured, *filter(None, [run.headline.strongest_floor])]
+    if curves := roc_curves(run.scores, HEADLINE, names, FALSE_ALARMS):
+        caption = f"{run.label}: ROC curves averaged over split seeds, whole and at few false alarms."
+        blocks.append(Figure(f"roc-{run.tag}", caption, partial(_draw_roc, grid, run, curves), 2.7))
+    return [*blocks, _other_populations(grid, run)]
+
+
+def _other_populations(grid: Grid, run: Run) -> Table:
+    populations = {name: found for name, found in run.paired.populations.items() if name != HEADLINE}
+    modes = [m for m in run.results.modes if any(m in result.by_mode for result in run.detectors.values())]
+    header = [name + DAGGER * found.underpowered for name, found in populations.items()]
+    header += [f"{mode} ({run.results.modes[mode]})" for mode in modes]
+    rows = [
+        [
+            result.tier,
+            name + run.mark(name),
+            *(run.auc(name, population) for population in populations),
+            *(number(result.by_mode.get(mode)) for mode in modes),
+        ]
+        for name, result in run.detectors.items()
+    ]
+    caption = (
+        f"{run.tag}: AUC on the other populations, where calling at all or failing to parse gives labels "
+        "away, and of each failure mode that has enough items against valid calls."
+    )
+    header, notes = ["tier", "detector", *header], grid.footnotes(header, rows)
+    return Table(f"populations-{run.tag}", caption, header, rows, labels=2, grouped=True, notes=notes)
+
+
+def _draw_forest(run: Run, canvas: Canvas) -> None:
+    axes, headline = canvas.subplots(), run.headline
+    tiers = [result.tier for result in run.detectors.values()]
+    rows = [
+        Row(name + run.mark(name), headline.auc[name], TIER_COLOURS[result.tier], headline.underpowered)
+        for name, result in run.detectors.items()
+    ]
+    draw_rows(axes, rows)
+    if headline.strongest_floor:
+        draw_floor(axes, headline.auc[headline.strongest_floor])
+    for place in range(1, len(tiers)):
+        if tiers[place] != tiers[place - 1]:
+            axes.axhline(place - 0.5, color="#D1D5DB", linewidth=0.6)
+    figures = axes.secondary_yaxis("right")
+    figures.set_yticks(range(len(rows)), [run.auc(name) for name in run.detectors])
+    figures.tick_params(length=0, pad=8, labelcolor="#374151")
+    figures.spines["right"].set_visible(False)
+    counts = (
+        f"{headline.wrong:,} wrong of {counted(headline.items, 'call')}, {counted(headline.tools, 'tool')}"
+    )
+    axes.set(xlim=auc_limits(rows), xlabel=f"AUC ({counts})")
+    keys = [Line2D([], [], color=TIER_COLOURS[tier], marker="o", label=tier) for tier in dict.fromkeys(tiers)]
+    axes.legend(handles=keys, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=len(keys))
+
+
+def _draw_roc(grid: Grid, run: Run, curves: dict[str, np.ndarray], canvas: Canvas) -> None:
+    for axes, limit in zip(canvas.subplots(1, 2), (1, CLOSE_UP), strict=True):
+        axes.plot([0, 1], [0, 1], color="black", linewidth=0.6, linestyle=":")
+        for name, recall in curves.items():
+            is_floor = name not in grid.featured
+            colour = GREY if is_floor else COLOURS[grid.featured.index(name) % len(COLOURS)]
+            label = f"{name}{run.mark(name)}  {number(run.value(name))}"
+            axes.plot([0, *FALSE_ALARMS], [0, *recall], "--" if is_floor else "-", color=colour, label=label)
+        axes.set(xlim=(0, limit), ylim=(0, 1.01), xlabel="right calls flagged")
+        axes.grid()
+    axes.axvline(run.results.false_alarms, color=GREY, linewidth=0.6)
+    axes.legend(loc="center left", bbox_to_anchor=(1.03, 0.5), title="detector and AUC", alignment="left")
+    canvas.axes[0].set_ylabel("wrong calls flagged")

@@ -1,0 +1,153 @@
+"""The headline: detectors that were named before any result, against the strongest floor."""
+
+from functools import partial
+
+from matplotlib.figure import Figure as Canvas
+
+from miscall.protocol.paired import HEADLINE, Estimate
+from miscall.report.cells import (
+    MISSING,
+    OFF,
+    counted,
+    mean_of_all,
+    named_numbers,
+    number,
+    signed,
+    with_interval,
+)
+from miscall.report.document import Figure, Section, Table
+from miscall.report.drawing import GREY, TIER_COLOURS
+from miscall.report.forest import ROW_INCHES, Row, auc_limits, draw_floor, draw_rows
+from miscall.report.runs import Grid, Run
+
+ORDER = 10
+MOST_RUN_PANELS = 6  # with more runs, the figure has a panel per detector instead
+
+
+def section(grid: Grid) -> Section:
+    settings = grid.settings
+    introduction = (
+        "AUC is the chance that a wrong call scores above a right one. Figures are on the population "
+        f"{HEADLINE} (a call was due, and the output was a readable call) unless they say otherwise, and "
+        f"each item is scored by a model that never saw its tool. Brackets hold the {grid.interval} of a "
+        f"paired bootstrap over {settings.unit}s, with {settings.draws:,} draws per split seed. A floor sees "
+        "no model internals, only lengths, the tool or the text: a detector must beat it to have shown "
+        "anything."
+    )
+    numbers = {("runs",): str(len(grid.runs)), ("pooled", "runs"): str(len(grid.pooled))}
+    for run in grid.runs.values():
+        numbers |= named_numbers((run.tag, "floor"), _floor(run))
+        for name, margin in run.headline.margins.items():
+            numbers |= named_numbers((run.tag, name, "margin"), margin)
+    return Section("Frontier", [introduction, auc_table(grid), _margin_table(grid), figure(grid)], numbers)
+
+
+def _floor(run: Run) -> Estimate:
+    return run.headline.auc.get(run.headline.strongest_floor or "", Estimate())
+
+
+def auc_table(grid: Grid) -> Table:
+    rows = [
+        [
+            run.label,
+            f"{run.headline.wrong:,} / {run.headline.items:,}",
+            with_interval(_floor(run)),
+            *(run.auc(name) + run.mark(name) for name in grid.featured),
+        ]
+        for run in grid.runs.values()
+    ]
+    if len(grid.pooled) > 1:
+        cells = [number(mean_of_all([_floor(run).value for run in grid.pooled]))]
+        for name in grid.featured:
+            mark = max(run.mark(name) for run in grid.pooled)
+            cells.append(number(mean_of_all([run.value(name) for run in grid.pooled])) + mark)
+        rows.append([f"mean of {counted(len(grid.pooled), 'run')}", "", *cells])
+    header = ["run", "wrong / items", "strongest floor", *grid.featured]
+    notes = grid.footnotes(rows)
+    for run in grid.runs.values():
+        if run.headline.wrong in (0, run.headline.items):
+            notes.append(f"{run.tag} has no AUC, which takes both wrong and right calls.")
+        elif all(estimate.lo is None for estimate in run.headline.auc.values()):
+            notes.append(f"{run.tag} has no intervals: a class is held by too few {grid.settings.unit}s.")
+    return Table("frontier", f"AUC on {HEADLINE}, with its {grid.interval}.", header, rows, notes=notes)
+
+
+def _margin_table(grid: Grid) -> Table:
+    def cell(run: Run, name: str) -> str:
+        margin = run.headline.margins.get(name)
+        return (
+            OFF
+            if name not in run.detectors
+            else with_interval(margin) + run.mark(name)
+            if margin
+            else MISSING
+        )
+
+    names = grid.settings.frontier
+    rows = [
+        [run.label, run.headline.strongest_floor or MISSING, *(cell(run, name) for name in names)]
+        for run in grid.runs.values()
+    ]
+    if len(grid.pooled) > 1:
+        margins = [
+            [run.headline.margins.get(name, Estimate()).value for run in grid.pooled] for name in names
+        ]
+        means = [signed(mean_of_all(column)) for column in margins]
+        rows.append([f"mean of {counted(len(grid.pooled), 'run')}", "", *means])
+    caption = f"Margin over the strongest floor: the paired difference in AUC, with its {grid.interval}."
+    return Table("margins", caption, ["run", "floor", *names], rows, labels=2, notes=grid.footnotes(rows))
+
+
+def _row(grid: Grid, run: Run, name: str | None, label: str) -> Row:
+    """`name` is None for the strongest floor."""
+    estimate = run.headline.auc.get(name) if name else _floor(run)
+    colour = TIER_COLOURS.get(grid.detectors.get(name or "", ""), GREY)
+    return Row(label, estimate, colour, hollow=run.headline.underpowered)
+
+
+def _draw_by_run(grid: Grid, columns: int, canvas: Canvas) -> None:
+    shown = []
+    for place, run in enumerate(grid.runs.values(), start=1):
+        axes = canvas.add_subplot(-(-len(grid.runs) // columns), columns, place)
+        rows = [_row(grid, run, None, "strongest floor")]
+        rows += [_row(grid, run, name, name) for name in grid.featured]
+        draw_rows(axes, rows)
+        draw_floor(axes, _floor(run))
+        for line, name in enumerate(grid.featured, start=1):
+            if run.mark(name) and (value := run.value(name)) is not None:
+                axes.annotate(run.mark(name), (value, line), (2, 2), textcoords="offset points", size=7)
+        axes.set_title(run.label)
+        axes.tick_params(labelleft=(place - 1) % columns == 0)
+        if place > len(grid.runs) - columns:
+            axes.set_xlabel("AUC")
+        shown += rows
+    for axes in canvas.axes:
+        axes.set_xlim(auc_limits(shown))
+
+
+def _draw_by_detector(grid: Grid, canvas: Canvas) -> None:
+    runs, shown = list(grid.runs.values()), []
+    panels = canvas.subplots(1, len(grid.featured) + 1, sharex=True, sharey=True, squeeze=False)[0]
+    for axes, name in zip(panels, [None, *grid.featured], strict=True):
+        rows = [_row(grid, run, name, run.label) for run in runs]
+        draw_rows(axes, rows)
+        for line, run in enumerate(runs if name else []):
+            if (floor := _floor(run).value) is not None:
+                axes.plot(floor, line, "|", color=GREY, markersize=7, zorder=1)
+            if name and run.mark(name) and (value := run.value(name)) is not None:
+                axes.annotate(run.mark(name), (value, line), (2, 1), textcoords="offset points", size=7)
+        axes.set(title=name or "strongest floor", xlabel="AUC")
+        shown += rows
+    panels[0].set_xlim(auc_limits(shown))
+
+
+def figure(grid: Grid) -> Figure:
+    runs = len(grid.runs)
+    marks = [(run.label, run.mark(*grid.featured)) for run in grid.runs.values()]
+    caption = f"AUC with its {grid.interval}. Grey is the strongest floor, and the dotted line is chance."
+    caption = " ".join([caption, *grid.footnotes(marks)])
+    if runs > MOST_RUN_PANELS:
+        return Figure("frontier", caption, partial(_draw_by_detector, grid), 0.7 + ROW_INCHES * runs)
+    columns = 2 if runs == 4 else min(runs, 3)
+    height = 0.2 + -(-runs // columns) * (0.5 + 0.18 * (len(grid.featured) + 1))
+    return Figure("frontier", caption, partial(_draw_by_run, grid, columns), height)

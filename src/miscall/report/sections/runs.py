@@ -1,0 +1,106 @@
+"""What was run, what was left out, and how the outputs were labelled."""
+
+from collections import Counter
+
+from miscall.calls.labels import MODES
+from miscall.files import read_json
+from miscall.protocol.paired import HEADLINE
+from miscall.report.cells import DAGGER, MISSING, percent, printable
+from miscall.report.document import Block, Section, Table
+from miscall.report.runs import Grid, Run
+
+ORDER = 20
+MOST_RUN_COLUMNS = 6
+MOST_TOOLS = 8
+LONGEST_TOOL_NAME = 80
+
+
+def section(grid: Grid) -> Section:
+    numbers = {}
+    for run in grid.runs.values():
+        numbers[run.tag, "outputs"] = f"{_outputs(run):,}"
+        numbers |= {(run.tag, key): f"{getattr(run.headline, key):,}" for key in ("items", "wrong", "tools")}
+        numbers |= {(run.tag, "mode", mode): f"{count:,}" for mode, count in run.results.modes.items()}
+    tables = [_setup(grid), _populations(grid), _left_out(grid), _modes(grid)]
+    return Section("Runs and failure modes", [*tables, *grid.per_run(_tools)], numbers)
+
+
+def _outputs(run: Run) -> int:
+    return sum(run.results.modes.values())
+
+
+def _setup(grid: Grid) -> Table:
+    rows = []
+    for run in grid.runs.values():
+        corrupted = f", {run.spec.corrupt_fraction * 100:g}% corrupted" if run.spec.corrupt_fraction else ""
+        revision = (run.about.get("revision") or MISSING)[:10]
+        setup = [run.about["model"], revision, run.spec.benchmark + corrupted, run.about["dtype"]]
+        rows.append([run.tag, *setup, run.about["prompt_route"]])
+    header = ["run", "model", "revision", "benchmark", "dtype", "prompt route"]
+    return Table(
+        "runs", "The runs. The prompt route is how the tools reached the model.", header, rows, labels=6
+    )
+
+
+def _populations(grid: Grid) -> Table:
+    names = list(next(iter(grid.runs.values())).paired.populations)
+    rows = []
+    for run in grid.runs.values():
+        populations = [run.paired.populations[name] for name in names]
+        sizes = [f"{found.wrong:,} / {found.items:,}{DAGGER * found.underpowered}" for found in populations]
+        units = [f"{run.headline.tools:,}", f"{run.headline.effective_units:.0f}"]
+        rows.append([run.tag, *sizes, *units, percent(run.results.roles_found.get(HEADLINE))])
+    header = ["run", *names, "tools", f"effective {grid.settings.unit}s", "calls located"]
+    caption = (
+        f"Wrong calls and items in each population. The last three columns are of {HEADLINE}: the effective "
+        "count sets how far intervals are widened, and a call is located when its name and values were "
+        "found in the tokens."
+    )
+    return Table("populations", caption, header, rows, notes=grid.footnotes(rows))
+
+
+def _left_out(grid: Grid) -> Block:
+    rows = []
+    for run in grid.runs.values():
+        unsound = run.study.run_file(run.tag, "items_left_out.json")
+        steps = {
+            "benchmark": read_json(unsound) if unsound.exists() else {},
+            "sample": run.about.get("left_out", {}),
+        }
+        for step, reasons in steps.items():
+            rows += [[run.tag, step, printable(reason), f"{len(ids):,}"] for reason, ids in reasons.items()]
+    if not rows:
+        return "No item was left out."
+    caption = (
+        "Items left out: from the benchmark before any sample was drawn, or from the sample at extraction."
+    )
+    return Table("left-out", caption, ["run", "from the", "reason", "items"], rows, labels=3, grouped=True)
+
+
+def _modes(grid: Grid) -> Table:
+    runs = list(grid.runs.values())
+    modes = [mode for mode in MODES if any(run.results.modes.get(mode) for run in runs)]
+    counts = [[run.results.modes.get(mode, 0) for mode in modes] for run in runs]
+    caption = "Outputs by mode. Format failures are in the population all only."
+    if len(runs) > MOST_RUN_COLUMNS:
+        rows = [[run.tag, *(f"{count:,}" for count in row)] for run, row in zip(runs, counts, strict=True)]
+        return Table("modes", caption, ["run", *modes], rows)
+    rows = [
+        [MODES[mode], mode, *(f"{row[column]:,} ({percent(row[column] / sum(row))})" for row in counts)]
+        for column, mode in enumerate(modes)
+    ]
+    rows.sort(key=lambda row: row[0] == "format")
+    return Table("modes", caption, ["kind", "mode", *grid.runs], rows, labels=2, grouped=True)
+
+
+def _tools(run: Run) -> list[Block]:
+    members = run.scores.populations[HEADLINE]
+    items = Counter(run.scores.tools[members].tolist())
+    wrong = Counter(run.scores.tools[members & run.scores.labels].tolist())
+    rows = []
+    for tool, count in wrong.most_common(MOST_TOOLS):
+        name = printable(tool[:LONGEST_TOOL_NAME]) + "..." * (len(tool) > LONGEST_TOOL_NAME)
+        rows.append([name, f"{count:,} / {items[tool]:,}", percent(count / run.headline.wrong)])
+    caption = f"{run.tag}: the tools with the most wrong calls. Where one has a large share, check its gold."
+    header = ["tool", "wrong / items", "share of the wrong calls"]
+    return [Table(f"tools-{run.tag}", caption, header, rows)] if rows else []
