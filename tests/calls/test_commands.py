@@ -46,6 +46,13 @@ def test_a_bad_row_is_named_and_nothing_is_printed(rows, change):
     assert f"{rows}, line 2: {next(iter(change))}" in done.stderr
 
 
+def test_a_gold_that_contradicts_its_tool_is_named(rows):
+    write_rows(rows, [ROW, ROW | {"gold": [call("water", litres="3")]}])
+    done = miscall("grade", rows)
+    assert "another type" in json.loads(done.stdout.splitlines()[1])["reason"]
+    assert f"Faulty gold in 1 of the wrong rows. The first is {rows}, line 2" in done.stderr
+
+
 def test_grade_looks_up_bfcl_by_id(rows, monkeypatch):
     question = {
         "id": "live_simple_0-0-0",

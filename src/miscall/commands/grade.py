@@ -26,11 +26,12 @@ def _bfcl() -> Bfcl:
     return Bfcl(bfcl_wheel(Study().params(SourceParams).bfcl))
 
 
-def _graded(path: Path, bfcl: Bfcl | None) -> Iterator[tuple[Any, Label]]:
-    """Each row's id, as the row gives it, and its label."""
+def _graded(path: Path, bfcl: Bfcl | None) -> Iterator[tuple[Any, Label, str | None]]:
+    """Each row's id as the row gives it, its label and, if the gold may be to blame, where and why."""
     from pydantic import BaseModel, StrictStr
 
     from miscall.benchmarks.chat import Id, clean_gold, clean_tools
+    from miscall.calls.gold import gold_fault
     from miscall.calls.grading import grade
     from miscall.files import read_objects, validated
     from miscall.items import Item
@@ -54,7 +55,11 @@ def _graded(path: Path, bfcl: Bfcl | None) -> Iterator[tuple[Any, Label]]:
 
     for where, row in read_objects(path):
         output = validated(Output, row, where)
-        yield row["id"], grade(output.text, item_of(output.id, row, where), bool(output.truncated))
+        item = item_of(output.id, row, where)
+        label = grade(output.text, item, bool(output.truncated))
+        if fault := gold_fault(item) if label.wrong else None:
+            label.reason += f" (but {fault})"
+        yield row["id"], label, fault and f"{where}: {fault}"
 
 
 @click.command()
@@ -72,13 +77,16 @@ def command(file: Path, benchmark: str | None) -> None:
     """
     from miscall.calls.labels import summary
 
-    lines, modes = [], []  # nothing is printed before every row is read, so a bad row leaves no half result
-    for row_id, label in _graded(file, _bfcl() if benchmark else None):
+    lines, modes, doubts = [], [], []  # printed once every row is read, so a bad row leaves no half result
+    for row_id, label, doubt in _graded(file, _bfcl() if benchmark else None):
         lines.append(
             json.dumps({"id": row_id, "mode": label.mode, "calls": label.calls, "reason": label.reason})
         )
         modes.append(label.mode)
+        doubts += [doubt] if doubt else []
     if not lines:
         raise MiscallError(f"{file} has no rows")
     click.echo("\n".join(lines))
     click.echo(summary(modes), err=True)
+    if doubts:
+        click.echo(f"Faulty gold in {len(doubts):,} of the wrong rows. The first is {doubts[0]}", err=True)
