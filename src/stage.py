@@ -37,6 +37,8 @@ def declared_paths(stage: str, name: str, grid: dict[str, Any]) -> tuple[list[Pa
 
     if "foreach" in entry:
         members = look_up(re.match(r"\$\{(.*)}", entry["foreach"]))  # type: ignore[arg-type]
+        if name not in members:
+            raise MiscallError(f"params.yaml: {name} was taken out of the grid during the run; run it again")
         scope["item"] = members[name] if isinstance(members, dict) else name
         entry = entry["do"]
     return [filled(path) for path in entry["deps"]], [filled(path) for path in entry["outs"]]

@@ -5,9 +5,11 @@ Heavy imports wait inside the functions, so that `miscall --help` stays quick.
 
 from __future__ import annotations
 
+import pkgutil
 import shutil
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from miscall.errors import MiscallError
@@ -73,14 +75,13 @@ def _has_results(study: Study, tag: str) -> bool:
 
 def _check_same_run(study: Study, tag: str, prepared: Prepared) -> None:
     """Only what the model is shown must be as before: a corrected gold needs no new extraction."""
-    from miscall.files import read_rows
-    from miscall.request import Request
+    from miscall.files import read_text
 
     if before := _stored_spec(study, tag):
         _refuse_changes(tag, _changes(before.model_dump(), prepared.spec.model_dump()))
-    requests = [Request(**dict(item)) for item in prepared.items]
-    if study.items(tag).exists() and read_rows(study.items(tag), Request) != requests:
-        _refuse_changes(tag, [f"the items of {prepared.spec.benchmark} have changed"])
+    digest = study.run_file(tag, "requests.sha256")
+    if digest.exists() and read_text(digest).strip() != prepared.requests_sha256():
+        _refuse_changes(tag, [f"the requests of {prepared.spec.benchmark} have changed"])
 
 
 def _delete_results(study: Study, tag: str) -> None:
@@ -90,10 +91,23 @@ def _delete_results(study: Study, tag: str) -> None:
     shutil.rmtree(study.metrics(tag), ignore_errors=True)
 
 
+def check_params(study: Study) -> None:
+    """Every section, so that a mistyped key shows before the model runs and not after."""
+    from miscall import params
+    from miscall.study import Study
+
+    for module in pkgutil.iter_modules(params.__path__):
+        import_module(f"{params.__name__}.{module.name}")
+    apart = Study(study.root)  # `study` would note each section as read, and then mind edits to it
+    for section in params.Section.__subclasses__():
+        apart.params(section)
+
+
 def ensure_items(study: Study, tag: str, options: Mapping[str, Any] = {}, replace: bool = False) -> None:
     """`options` holds the fields of a RunSpec, None where not given."""
     from miscall.stages.prepare import prepare
 
+    check_params(study)
     prepared = prepare(study, _spec(study, tag, options))
     if replace:
         _delete_results(study, tag)
@@ -118,7 +132,7 @@ def ensure_features(study: Study, tag: str) -> None:
 
 
 def ensure_labels(study: Study, tag: str) -> None:
-    """Labelling takes a moment, so it is always done anew: no label is ever older than the gold."""
+    """Labelling takes a moment, so it is always done anew: no label is ever older than the items."""
     from miscall.stages import label
 
     if not study.generations(tag).exists():
