@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 from threadpoolctl import threadpool_limits
 
 from miscall.detectors.learners.linear import best_of, flat, probe
@@ -14,11 +15,12 @@ from miscall.protocol.crossfit import Model, Training
 @dataclass(frozen=True)
 class Trees:
     ensemble: Any
+    prior: float  # taken off, so that folds with trees pool with folds that chose the class-balanced probe
     chosen: Mapping[str, Any]
 
     def score(self, x: np.ndarray) -> np.ndarray:
         with threadpool_limits(1, "openmp"):
-            return self.ensemble.decision_function(flat(x))
+            return self.ensemble.decision_function(flat(x)) - self.prior
 
 
 def trees_or_probe(training: Training) -> Model:
@@ -34,11 +36,10 @@ def trees_or_probe(training: Training) -> Model:
         max_depth=settings.depth,
         learning_rate=settings.learning_rate,
         max_bins=settings.bins,
-        class_weight="balanced",
         early_stopping=False,
         random_state=training.seed,
     )
     with threadpool_limits(1, "openmp"):
         ensemble.fit(flat(train.x), train.y)
-    models: list[Model] = [linear, Trees(ensemble, {"learner": "trees"})]
+    models: list[Model] = [linear, Trees(ensemble, logit(train.y.mean()), {"learner": "trees"})]
     return models[best_of(validation.y, [model.score(validation.x) for model in models])]

@@ -1,0 +1,106 @@
+"""Features against values worked out from their definitions."""
+
+import numpy as np
+import pytest
+
+from miscall.calls.render import DIALECTS, render
+from miscall.detectors.floor import COUNTS
+from miscall.detectors.panel import PANEL
+from miscall.detectors.view import View
+from miscall.request import Generation, Request
+from miscall.store import Features
+from tests.protocol.synthetic import PARAMETERS, token_ranges
+
+TOOLS = [{"name": "forecast", "parameters": PARAMETERS}, {"name": "clock", "parameters": {}}]
+CALL = '{"name": "forecast", "arguments": {"city": "Oslo", "days": 490}}'
+
+
+def view_of(text=CALL, axes=None, asked="Oslo, 940 days", **arrays):
+    ranges = token_ranges(text, False)
+    floor = {
+        "char_range": ranges,
+        "generated_tokens": np.array([len(ranges)]),
+        "prompt_tokens": np.array([9]),
+    }
+    request = Request(id="a", messages=[{"role": "user", "content": asked}], tools=TOOLS)
+    output = Generation(id="a", prompt="", text=text, token_ids=[], truncated=False, rivals=[])
+    view = View.of(Features(["a"], floor, axes or {}), 0, request, output)
+    view.arrays.update(arrays)
+    return view
+
+
+def words(view, tokens):
+    return [view.text[start:end] for start, end in view.char_range[tokens]]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_roles_are_found_in_the_call_and_not_in_the_prose_before_it(dialect):
+    calls = [{"name": "forecast", "arguments": {"city": "Oslo", "days": 490}}]
+    view = view_of("A forecast for Oslo:\n" + render(calls, dialect))
+    assert view.roles.found
+    assert (words(view, view.roles.name), words(view, view.roles.values)) == (["forecast"], ["Oslo", "490"])
+    assert 6 < view.roles.name[0] < view.roles.values[-1] < view.roles.end < view.generated_tokens - 1
+
+
+def test_roles_without_a_call_an_argument_or_a_character():
+    none = view_of("No way").roles
+    assert (none.found, list(none.name), list(none.values), none.end) == (False, [0], [0, 1, 2, 3], 3)
+    bare = view_of('{"name": "clock", "arguments": {}}').roles
+    assert bare.found and list(bare.values) == [bare.end]
+    empty = view_of('{"name": "forecast", "arguments": {"city": ""}}')
+    assert words(empty, empty.roles.values) == ['"}}']
+
+
+def test_tool_identity_is_the_tool_called_or_else_the_first_offered():
+    identity = PANEL["tool_identity"].features
+    assert identity(view_of('{"name": "clock", "arguments": {}}')) == "clock"
+    assert identity(view_of("No.")) == "forecast"
+
+
+def test_the_text_judge_counts_and_takes_half_a_character():
+    text = '{"name": "forecast", "arguments": {"days": 490, "unit": "oslo"}}'
+    row = PANEL["text_judge"].features(view_of(text, asked="Oslo, 940 days \ud83d"))
+    counts = dict(zip(COUNTS, np.expm1(row).round(), strict=False))
+    expected = {"calls": 1, "arguments": 2, "value_characters": 7, "not_in_request": 1, "tools": 2}
+    assert counts == dict.fromkeys(COUNTS, 0) | expected | {"missing_required": 1, "unknown_argument": 1}
+
+
+def test_confidence_summaries():
+    view = view_of(
+        "a b c", logprob=-np.array([0.0, 1, 2, 3, 0.5, 2.5]), entropy=np.array([1.0, 4, 0, 0, 5, 2])
+    )
+    expected = {"mean_logprob": -1.5, "min_logprob": -3, "sum_logprob": -9, "perplexity": np.exp(1.5)}
+    expected |= {"lowest5_logprob": -1.8, "unsure_share": 4 / 6}
+    expected |= {"mean_entropy": 2, "max_entropy": 5, "last_entropy": 2}
+    assert {name: PANEL[name].features(view) for name in expected} == pytest.approx(expected)
+
+
+def test_pooling_by_role():
+    view = view_of(axes={"depth": [1, 3, 4], "probe_depths": [1, 4], "token_level_depth": 3})
+    place, (name,), values = np.arange(view.generated_tokens, dtype=float), view.roles.name, view.roles.values
+    residual = place[:, None, None] + np.array([100, 300, 400])[:, None]
+    view.arrays.update(logprob=-place, residual=residual, row_stats=place[:, None, None, None] + np.arange(7))
+    assert PANEL["value_logprob"].features(view) == pytest.approx(-(name + values.sum()) / 3)
+    expected = [[100 + at, 400 + at] for at in (name, values.mean(), view.roles.end)]
+    assert PANEL["token_role"].features(view)[..., 0].tolist() == expected
+    assert PANEL["token_level"].features(view)[:, 0] == pytest.approx(300 + place)
+    assert PANEL["value_attention"].features(view)[0, 0] == pytest.approx(values.mean() + np.arange(6))
+
+
+def test_trajectory_and_velocity_use_the_true_depths_of_a_hybrid_model():
+    path = np.array([[1.0], [0], [5]])
+    view = view_of(axes={"layer": [2, 4, 10], "blocks": 10}, layer_spectra=path)
+    slope = np.polyfit([0.2, 0.4, 1], path[:, 0], 1)[0]
+    assert np.ravel(PANEL["trajectory"].features(view)) == pytest.approx([2, path.std(), slope, 4, 5, -1, 5])
+    assert np.ravel(PANEL["velocity"].features(view)) == pytest.approx([2, 3, -1, 5, 6, 1])
+
+
+def test_gram_spectrum_equals_the_singular_values_of_the_centred_span():
+    states = np.random.default_rng(0).normal(3, size=(14, 1, 20))
+    eigenvalues = np.linalg.svd(states[:, 0] - states[:, 0].mean(axis=0), compute_uv=False)[:13] ** 2
+    shares = eigenvalues / eigenvalues.sum()
+    entropy = -shares @ np.log(shares)
+    found = PANEL["gram_spectrum"].features(
+        view_of(axes={"depth": [1], "probe_depths": [1]}, residual=states)
+    )
+    assert found[0] == pytest.approx([*shares[:8], np.exp(entropy), np.log(eigenvalues[:10]).mean(), entropy])

@@ -1,0 +1,114 @@
+"""The one suite that every detector passes. A new declaration joins it by being in the panel."""
+
+import re
+import runpy
+from dataclasses import fields, replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from miscall.detectors import attention
+from miscall.detectors.detector import TIER_OF, Detector, Outputs
+from miscall.detectors.learners.linear import probe
+from miscall.detectors.panel import PANEL
+from miscall.params.evaluate import EvaluateParams
+from miscall.params.probes import ProbeParams
+from miscall.protocol.auc import auc
+from miscall.protocol.controls import chance_sd, shuffled_labels
+from miscall.protocol.crossfit import Training, cross_fit
+from miscall.request import Request
+from miscall.stages._labelled import open_run
+from miscall.store import TIERS, Features
+from miscall.study import Study
+from tests.protocol.synthetic import write_run
+
+SETTINGS = Study().params(ProbeParams)
+PARAMS = Study().params(EvaluateParams).model_copy(update={"seeds": [42], "folds": 3})
+DOCS = Path(__file__).parents[2] / "docs" / "detectors.md"
+
+every_detector = pytest.mark.parametrize("detector", PANEL.values(), ids=PANEL)
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """A run of a hybrid model for each tier, with a signal in that tier alone."""
+    root = tmp_path_factory.mktemp("study")
+    shape = {"items": 300, "tools": 100, "others": 0.25, "layers": (2, 4, 8), "strength": 3}
+
+    def loaded(tier):
+        with open_run(write_run(root, tier, signal=tier, **shape), tier) as run:
+            run.features.arrays = {name: array[:] for name, array in run.features.arrays.items()}
+            return run
+
+    return {tier: loaded(tier) for tier in TIERS}
+
+
+def scores_of(detector, run, examples=None):
+    fit = cross_fit(detector.learner, examples or run.examples(detector), run.splits(PARAMS), SETTINGS)
+    assert fit.na is None
+    return fit.scores[0]
+
+
+@every_detector
+def test_finds_a_planted_signal_scores_odd_outputs_and_repeats_itself(detector, runs):
+    run = runs[detector.tier]
+    odd = {(view.generated_tokens, view.truncated) for view in run.outputs.floor}
+    assert odd >= {(0, True), (1, False), (1, True)}
+    scores, rows = scores_of(detector, run), run.populations["call_expected"]
+    assert auc(run.wrong[rows], scores[rows]) > 0.85
+    assert np.isfinite(scores).all()
+    assert np.array_equal(scores, scores_of(detector, run))
+
+
+@every_detector
+def test_is_at_chance_under_permuted_labels(detector, runs):
+    run = runs[detector.tier]
+    rows = run.populations["call_expected"]
+    y = shuffled_labels(run.wrong, rows, 0)
+    scores = scores_of(detector, run, replace(run.examples(detector), y=y, details=np.full(len(y), None)))
+    assert auc(y[rows], scores[rows]) == pytest.approx(0.5, abs=3 * chance_sd(y[rows]))
+
+
+@every_detector
+def test_scores_one_new_item_from_its_declared_arrays_alone(detector, runs):
+    run = runs[detector.tier]
+    examples, split = run.examples(detector), run.splits(PARAMS)[0]
+    model = detector.learner(Training(examples[split.train], examples[split.validation], SETTINGS, 0))
+    index, stored = split.test[0], run.features
+    names = [name for name in stored.arrays if name in detector.reads or TIER_OF[name] == "floor"]
+    assert all(TIERS.index(TIER_OF[name]) <= TIERS.index(detector.tier) for name in names)
+    arrays = {name: stored.of_item(name, index) for name in names}
+    arrays = {n: a if a.ndim == stored.arrays[n].ndim else a[None] for n, a in arrays.items()}
+    request = Request(id="new", messages=run.items[index].messages, tools=run.items[index].tools)
+    alone = Outputs(Features(["new"], arrays, stored.about), [request], [run.outputs.generations[index]])
+    in_batch = model.score(examples.x[split.test])[0]
+    assert model.score(detector.matrix(alone)) == pytest.approx([in_batch], rel=1e-4, abs=1e-4)
+
+
+def test_a_higher_tier_can_be_neither_declared_nor_read(runs):
+    with pytest.raises(ValueError, match="residual of tier residual"):
+        Detector("peek", "attention", ["residual"], len, probe, "")
+    with pytest.raises(KeyError, match="does not declare 'residual'"):
+        Detector("peek", "logits", ["logprob"], lambda item: item["residual"], probe, "").matrix(
+            runs["floor"].outputs
+        )
+
+
+def test_a_view_is_the_same_whatever_the_gold_and_the_id(runs):
+    run = runs["floor"]
+    blanked = [item.model_copy(update={"gold": None, "id": "", "category": ""}) for item in run.items]
+    view, other = run.outputs.floor[0], Outputs(run.features, blanked, run.outputs.generations).floor[0]
+    for field in fields(view):
+        np.testing.assert_equal(getattr(view, field.name), getattr(other, field.name))
+
+
+def test_the_docs_list_every_detector_and_their_example_works(runs, tmp_path):
+    text = DOCS.read_text()
+    assert [name for name in PANEL if f"`{name}`" not in text] == []
+    example = re.search(r"```python\n(.*?)```", text, re.DOTALL)[1]
+    assert len(example.splitlines()) <= 15
+    (tmp_path / "example.py").write_text(example)
+    *_, added = runpy.run_path(str(tmp_path / "example.py"), vars(attention))["DETECTORS"]
+    run = runs[added.tier]
+    assert auc(run.wrong, scores_of(added, run)) > 0.85
