@@ -43,7 +43,7 @@ def read_text(path: Path) -> str:
         raise MiscallError(f"{path}: {error.strerror}") from None
 
 
-def _nests_too_deep(value: Any) -> bool:
+def nests_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_NESTING):
         children = (v.values() if isinstance(v, dict) else v for v in level)
@@ -75,7 +75,7 @@ def read_objects(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
             raise MiscallError(f"{where}: a row must be a JSON object")
         if stop - at > MAX_ROW_CHARACTERS:
             raise MiscallError(f"{where}: the row is longer than {MAX_ROW_CHARACTERS:,} characters")
-        if text.count("{", at, stop) + text.count("[", at, stop) > MAX_NESTING and _nests_too_deep(value):
+        if text.count("{", at, stop) + text.count("[", at, stop) > MAX_NESTING and nests_too_deep(value):
             raise MiscallError(too_deep)
         yield where, value
         at = stop
@@ -113,8 +113,8 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8", newline="\n")
 
 
-def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
+    write_text(path, json.dumps(value, indent=indent, allow_nan=False) + "\n")
 
 
 def write_rows(path: Path, rows: Iterable[dict[str, Any]]) -> None:

@@ -1,9 +1,9 @@
 """Settings that decide what extraction computes."""
 
 from datetime import date
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from miscall.params import Section
 
@@ -34,3 +34,9 @@ class RankParams(Section):
     per_node: PositiveInt
     nodes: PositiveInt
     rendezvous: str | None
+
+    @model_validator(mode="after")
+    def _nodes_can_meet(self) -> Self:
+        if self.nodes > 1 and not self.rendezvous:
+            raise ValueError("with several nodes, set rendezvous to host:port of the first")
+        return self

@@ -1,0 +1,1 @@
+"""Model to text and features, in one pass. Knows nothing of gold, parsing or detectors."""

@@ -1,0 +1,88 @@
+"""A whole extraction: plan the batches, run those that the journal lacks, and join them into the outputs."""
+
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import torch
+from tqdm import tqdm
+
+from miscall.capture.extractor import Extractor
+from miscall.capture.journal import Journal
+from miscall.capture.plan import plan_batches
+from miscall.capture.prompts import Prompt
+from miscall.capture.ranks import Ranks
+from miscall.errors import MiscallError
+from miscall.files import file_sha256, write_rows
+from miscall.request import Generation
+from miscall.store import Features, write_features
+
+BAR = "extract {percentage:3.0f}%|{bar:20}| {desc}, {elapsed} gone, {remaining} left"
+
+
+def _run_batch(
+    extractor: Extractor, batch: list[Prompt], journal: Journal, progress: Callable[[float], None]
+) -> tuple[list[Generation], Features]:
+    try:
+        return extractor.run(batch, progress=progress)
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "allocate memory" not in str(
+            error
+        ):
+            raise
+        journal.note_out_of_memory()
+        longest = max(len(prompt.tokens) for prompt in batch)
+        size = len(batch) * (longest + extractor.params.max_new_tokens)
+        setting = f"batch_tokens to {size // 2}" if len(batch) > 1 else f"max_prompt_tokens below {longest}"
+        raise MiscallError(
+            f"out of memory on a batch of {len(batch)} with prompts of up to {longest} tokens; lower "
+            f"extract.{setting} in params.yaml and run again. Finished batches are kept."
+        ) from None
+
+
+def run_batches(extractor: Extractor, prompts: Sequence[Prompt], journal: Journal, ranks: Ranks) -> int:
+    """Fill the journal with this rank's share of what it lacks. Returns how many items it already had."""
+    batch_tokens = extractor.batch_tokens
+    done = ranks.gather(journal.open(batch_tokens) if ranks.rank == 0 else None)[0]
+    planned = ([p for p in batch if p.id not in done] for batch in plan_batches(prompts, batch_tokens))
+    batches = [batch for batch in planned if batch][ranks.rank :: ranks.count]
+    if done and ranks.rank == 0:
+        print(f"Resuming: {len(done)} of {len(prompts)} items are done.", file=sys.stderr)
+
+    work = [sum(len(prompt.tokens) for prompt in batch) for batch in batches]
+    pause = 0.5 if sys.stderr.isatty() else 15  # a log file gets a line each time
+    bar = tqdm(
+        total=sum(work) + 1, bar_format=BAR, mininterval=pause, smoothing=0, disable=ranks.rank > 0, delay=1
+    )
+    lock, writing, finished = threading.Lock(), list[Future[None]](), 0
+    with bar, ThreadPoolExecutor(1) as writer:
+        for batch, tokens in zip(batches, work, strict=True):
+
+            def progress(share: float, tokens: int = tokens) -> None:
+                with lock:
+                    bar.update(share * tokens)
+
+            bar.set_description_str(f"{finished} of {sum(map(len, batches))} items saved", refresh=False)
+            made = _run_batch(extractor, batch, journal, progress)
+            if writing:
+                writing.pop().result()
+            writing.append(writer.submit(journal.add, *made, batch_tokens))  # overlaps with the next batch
+            finished += len(batch)
+        if writing:
+            writing.pop().result()
+        bar.set_description_str(f"{finished} items saved", refresh=False)
+    return len(done)
+
+
+def write_outputs(
+    prompts: Sequence[Prompt], journal: Journal, generations: Path, features: Path, about: dict[str, Any]
+) -> list[int]:
+    """Both files, in the order of `prompts`. Returns the values of batch_tokens that the pieces were made with."""
+    rows, parts, batch_tokens = journal.read()
+    write_rows(generations, (rows[prompt.id] for prompt in prompts))
+    lengths = {prompt.id: len(rows[prompt.id]["token_ids"]) for prompt in prompts}
+    write_features(features, lengths, parts, about | {"generations_sha256": file_sha256(generations)})
+    return batch_tokens

@@ -1,0 +1,96 @@
+"""Finished batches on disk, so that a killed extraction loses at most the batches in flight.
+
+A piece is one .npy file per array and one .json file. The .json comes last, by rename: without it there is no piece.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from miscall.errors import MiscallError
+from miscall.files import json_sha256, read_json, write_json, written_whole
+from miscall.request import Generation
+from miscall.store import Features
+
+
+def journals_folder(root: Path) -> Path:
+    """DVC runs an experiment in a throwaway copy, and names the real project in DVC_ROOT."""
+    return Path(os.environ.get("DVC_ROOT", root)) / ".journal"
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._out_of_memory = folder / "out-of-memory"
+        self._lock = FileLock(folder / "lock", blocking=False)
+
+    def _pieces(self) -> Iterator[tuple[Path, dict[str, Any]]]:
+        return ((path, read_json(path)) for path in sorted(self.folder.glob("*.json")))
+
+    def ids(self) -> set[str]:
+        return {row["id"] for _, piece in self._pieces() for row in piece["generations"]}
+
+    def in_use(self) -> bool:
+        try:
+            with FileLock(self._lock.lock_file, blocking=False):
+                return False
+        except Timeout:
+            return True
+
+    def open(self, batch_tokens: int) -> set[str]:
+        """Take the journal for as long as this object lives, and return the ids that are done.
+
+        Pieces of another batch plan count only if that plan ran out of memory.
+        """
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise MiscallError(f"another process is writing {self.folder}; wait for it to end") from None
+        except OSError as error:
+            raise MiscallError(f"cannot write {self.folder}: {error.strerror}") from None
+        for path, piece in self._pieces():
+            if piece["batch_tokens"] != batch_tokens and not self._out_of_memory.exists():
+                path.unlink()
+        return self.ids()
+
+    def note_out_of_memory(self) -> None:
+        self._out_of_memory.touch()
+
+    def add(self, generations: list[Generation], features: Features, batch_tokens: int) -> None:
+        name = json_sha256(features.ids)[:16]
+        for array, values in features.arrays.items():
+            with written_whole(self.folder / f"{name}.{array}.npy") as scratch, scratch.open("wb") as file:
+                np.save(file, values, allow_pickle=False)
+        rows = [generation.model_dump() for generation in generations]
+        piece = {"batch_tokens": batch_tokens, "arrays": list(features.arrays), "generations": rows}
+        write_json(self.folder / f"{name}.json", piece, indent=None)
+
+    def read(self) -> tuple[dict[str, dict[str, Any]], Iterator[Features], list[int]]:
+        """Each id's generation row, the pieces' features one at a time, and the batch sizes that made them."""
+        pieces = list(self._pieces())
+        parts = (
+            Features(
+                [row["id"] for row in piece["generations"]],
+                {
+                    array: np.load(path.with_suffix(f".{array}.npy"), mmap_mode="r")
+                    for array in piece["arrays"]
+                },
+                {},
+            )
+            for path, piece in pieces
+        )
+        rows = {row["id"]: row for _, piece in pieces for row in piece["generations"]}
+        return rows, parts, sorted({piece["batch_tokens"] for _, piece in pieces})
+
+    def remove(self) -> None:
+        self._lock.release()
+        shutil.rmtree(self.folder)
+
+
+def journals(root: Path) -> list[Journal]:
+    return [Journal(folder) for folder in sorted(journals_folder(root).glob("*/"))]

@@ -1,0 +1,116 @@
+"""A run's requests -> the model's outputs and their features. The only stage that runs the model."""
+
+import platform
+import subprocess
+import sys
+import time
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from miscall import capture, store
+from miscall.capture.extraction import run_batches, write_outputs
+from miscall.capture.extractor import Extractor
+from miscall.capture.journal import Journal, journals_folder
+from miscall.capture.model import choose_device, choose_dtype, device_name, load_model
+from miscall.capture.proof import prove_instrument
+from miscall.capture.ranks import Ranks, joined_ranks, torchrun, under_torchrun
+from miscall.errors import MiscallError
+from miscall.files import file_sha256, json_sha256, read_json, read_rows, validated, write_json
+from miscall.params.extract import ExtractParams, RankParams
+from miscall.params.run import RunSpec
+from miscall.request import Request
+from miscall.study import Study
+
+LIBRARIES = ("torch", "transformers", "tokenizers", "numpy", "h5py", "spectral-trust")
+CODE = [*sorted(Path(capture.__file__).parent.glob("*.py")), Path(store.__file__)]
+
+
+def _inputs(study: Study, tag: str) -> tuple[RunSpec, list[Request], str]:
+    """The run's settings and requests, and a hash of both with the code that makes the features."""
+    spec_file = study.run_file(tag, "spec.json")
+    spec = validated(RunSpec, read_json(spec_file), str(spec_file))
+    requests = read_rows(study.items(tag), Request)
+    hashes = [json_sha256(part.model_dump()) for part in (spec, *requests)] + list(map(file_sha256, CODE))
+    return spec, requests, json_sha256(hashes)
+
+
+def _git_commit(folder: Path) -> str | None:
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout.strip() or None
+    except FileNotFoundError:  # git is not installed
+        return None
+
+
+def _extract(study: Study, tag: str, ranks: Ranks) -> None:
+    started, clock = datetime.now(UTC), time.perf_counter()
+    params = study.params(ExtractParams)
+    spec, requests, inputs = _inputs(study, tag)
+    torch.manual_seed(params.seed)
+    device = choose_device(params, ranks.local)
+    local = (study.root / spec.model).is_dir()
+    source = (str(study.root / spec.model), None) if local else (spec.model, spec.revision)
+    extractor = Extractor(*load_model(*source, device, choose_dtype(params, device)), params)
+    revision = spec.revision if local else extractor.model.config._commit_hash or spec.revision
+
+    prompts, left_out = extractor.prompts(requests)
+    reasons = "".join(f"\n  {len(ids)} left out, such as {ids[0]}: {why}" for why, ids in left_out.items())
+    if not prompts:
+        raise MiscallError(f"no item of {tag} can run:{reasons}")
+    about = extractor.about | {"model": spec.model, "revision": revision, "left_out": left_out}
+    versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in LIBRARIES}
+    machine = {"device": device.type, "device_name": device_name(device), "versions": versions}
+    # The journal deals with batch_tokens itself, so that lowering it after a failure loses nothing.
+    fingerprint = json_sha256([inputs, about | {"extract": about["extract"] | {"batch_tokens": 0}}, machine])
+    if len(set(ranks.gather(fingerprint))) > 1:
+        raise MiscallError("the ranks differ in their device, libraries, code or inputs; make them alike")
+    journal = Journal(journals_folder(study.root) / f"{tag}-{fingerprint[:16]}")
+
+    proof: dict[str, Any] = {}
+    if ranks.rank == 0:
+        where = f"{device.type} in {about['dtype']}, {about['prompt_route']} tool prompt"
+        print(f"{tag}: {len(prompts)} items through {spec.model} on {where}{reasons}", file=sys.stderr)
+        proof = prove_instrument(extractor, prompts[0])
+    resumed = run_batches(extractor, prompts, journal, ranks)
+    ranks.gather(None)
+    if ranks.rank == 0:
+        study.check_params_unchanged()
+        if _inputs(study, tag)[2] != inputs:
+            raise MiscallError(f"the items or the feature code of {tag} changed during the run; run it again")
+        batch_tokens = write_outputs(prompts, journal, study.generations(tag), study.features(tag), about)
+        facts = {key: about[key] for key in ("model", "revision", "weights", "dtype", "prompt_route")}
+        counts = {"items": len(prompts), "left_out": left_out, "resumed_items": resumed}
+        how = {"ranks": ranks.count, "batch_tokens": batch_tokens, "instrument_errors": proof}
+        when = {"started": f"{started:%Y-%m-%dT%H:%M:%SZ}", "seconds": round(time.perf_counter() - clock, 1)}
+        meta = {
+            "version": 1,
+            **facts,
+            **machine,
+            "git_commit": _git_commit(study.root),
+            **counts,
+            **how,
+            **when,
+        }
+        write_json(study.run_file(tag, "run_meta.json"), meta)
+        journal.remove()
+    ranks.gather(None)
+
+
+def run(study: Study, name: str) -> None:
+    spread = study.params(RankParams)
+    if spread.per_node * spread.nodes > 1 and not under_torchrun():
+        torchrun(spread, __name__, str(study.root), name)
+        return
+    with joined_ranks() as ranks:
+        _extract(study, name, ranks)
+
+
+if __name__ == "__main__":  # one rank, started by the torchrun above
+    try:
+        run(Study(Path(sys.argv[1])), sys.argv[2])
+    except MiscallError as error:
+        sys.exit(f"Error: {error}")
