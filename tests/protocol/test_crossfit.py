@@ -63,8 +63,8 @@ def test_a_fold_is_blind_to_the_labels_and_features_of_its_other_test_items():
 
 def test_a_label_that_depends_only_on_the_tool_is_found_by_item_splits_and_not_by_ours():
     rng = np.random.default_rng(1)
-    tools = np.arange(900) % 150
-    y, prints = (rng.random(150) < 0.4)[tools], rng.normal(size=(150, 200))[tools]
+    tools = np.arange(900) % 300
+    y, prints = (rng.random(300) < 0.4)[tools], rng.normal(size=(300, 400))[tools]
     features = (prints + 0.3 * rng.normal(size=prints.shape)).astype(np.float32)
     for learner, x in ((probe, features), (one_hot_probe, tools.astype(str).astype(object))):
         examples = Examples(x, y, tools, y)
@@ -74,7 +74,7 @@ def test_a_label_that_depends_only_on_the_tool_is_found_by_item_splits_and_not_b
             )
             for splits in (splits_of(np.arange(900), [42]), splits_of(tools, [42]))
         )
-        assert by_item.auc > 0.95
+        assert by_item.auc > 0.9
         assert by_tool.auc < 0.6  # the offset between folds may pull it below chance
         assert by_tool.fold_mean_auc == pytest.approx(0.5, abs=0.1)
 

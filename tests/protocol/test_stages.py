@@ -128,6 +128,7 @@ def test_a_file_from_another_run_is_refused(root, file):
     [
         ("evaluate: {detectors: [perhead]}", "did you mean per_head"),
         ("evaluate: {seeds: [1, 1]}", "seeds: a value is listed twice"),
+        ("evaluate: {detectors: per_head}", "detectors: expected `all`, or a list"),
         ("evaluate: {folds: 1}", "folds"),
         ("probes: {c: []}", "probes: c"),
     ],

@@ -1,4 +1,4 @@
-"""The linear probes as scikit-learn's pipeline fits them: the twin of the tests, and the benchmark's rival."""
+"""The linear probes as scikit-learn's pipeline fits them: the tests' twin, and the benchmark's rival."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
