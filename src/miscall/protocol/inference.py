@@ -5,7 +5,7 @@ import numpy as np
 from miscall.protocol.auc import auc, over_seeds, recall_at
 from miscall.protocol.bootstrap import Resampled, effective_units, holm, interval, p_value, resample
 from miscall.protocol.paired import Contrast, DetectorFolds, Estimate, FoldDiagnostics, Inference, Settings
-from miscall.protocol.results import Counts, Results
+from miscall.protocol.results import Counts, Figure, Results
 from miscall.protocol.scores import Scores
 
 
@@ -111,7 +111,9 @@ def fold_diagnostics(scores: Scores, results: Results, population: str) -> FoldD
     for name, result in results.detectors.items():
         if population in result.populations:
             seeds = zip(scores.detectors[name].values, tested, strict=True)
-            by_fold = [[auc(wrong[fold], row[fold]) for fold in folds] for row, folds in seeds]
+            by_fold: list[list[Figure]] = [
+                [auc(wrong[fold], row[fold]) for fold in folds] for row, folds in seeds
+            ]
             measures = result.populations[population].model_dump()
             detectors[name] = DetectorFolds(**measures, by_fold=by_fold, unfitted=result.unfitted)
     return FoldDiagnostics(

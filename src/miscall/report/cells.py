@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from miscall.protocol.paired import Contrast, Estimate
+from miscall.report.document import Numbers
 
 MISSING, OFF = "n/a", "off"  # a detector that could not run, and one that was not asked to
 DAGGER, DEVELOPMENT = "†", "‡"
@@ -36,7 +37,7 @@ def with_interval(estimate: Estimate) -> str:
     return show(estimate.value) + ends
 
 
-def named_numbers(key: tuple[str, ...], estimate: Estimate) -> dict[tuple[str, ...], str]:
+def named_numbers(key: tuple[str, ...], estimate: Estimate) -> Numbers:
     show = signed if isinstance(estimate, Contrast) else number
     return {key: show(estimate.value), (*key, "lo"): show(estimate.lo), (*key, "hi"): show(estimate.hi)}
 

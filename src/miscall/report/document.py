@@ -1,6 +1,6 @@
 """What a report is made of. Every string is plain text, and each writer escapes it for its own format."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -46,6 +46,7 @@ class Part:
     closed: bool
 
 
+Numbers = dict[tuple[str, ...], str]  # for LaTeX: ("my_run", "per_head", "auc") is \mcMyRunPerHeadAuc
 Block = str | Table | Figure | Part  # a string is a paragraph
 
 
@@ -53,8 +54,7 @@ Block = str | Table | Figure | Part  # a string is a paragraph
 class Section:
     title: str
     blocks: Sequence[Block]
-    # For LaTeX: ("my_run", "per_head", "auc") becomes \MyRunPerHeadAuc, after a common prefix.
-    numbers: Mapping[tuple[str, ...], str] = field(default_factory=dict)
+    numbers: Numbers = field(default_factory=dict)
 
     @property
     def anchor(self) -> str:

@@ -12,9 +12,9 @@ WIDTH = 6.75  # inches: the text width of a two-column paper
 DOTS_PER_INCH = 200
 
 # Okabe and Ito's colours, which readers with a colour deficiency can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+COLOURS = ("#0072B2", "#D55E00", "#E69F00", "#009E73", "#CC79A7", "#56B4E9")
 GREY = "#6B7280"
-TIER_COLOURS = {"floor": GREY, "logits": COLOURS[0], "attention": COLOURS[1], "residual": COLOURS[2]}
+TIER_COLOURS = {"floor": GREY, "logits": COLOURS[0], "attention": COLOURS[1], "residual": COLOURS[3]}
 MARKERS = "osD^vP"
 
 _STYLE = {
@@ -34,6 +34,7 @@ _STYLE = {
     "grid.color": "#E5E7EB",
     "grid.linewidth": 0.5,
     "lines.linewidth": 1.2,
+    "lines.solid_capstyle": "butt",  # the default draws an interval longer than it is
     "lines.markersize": 3.5,
     "text.parse_math": False,
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3

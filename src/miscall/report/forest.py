@@ -1,13 +1,14 @@
 """Estimates with their intervals, a row each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from miscall.protocol.paired import Estimate
 from miscall.report.cells import MISSING
-from miscall.report.drawing import GREY
+from miscall.report.drawing import GREY, TIER_COLOURS
 
 CHANCE = 0.5
 ROW_INCHES = 0.155
@@ -43,6 +44,10 @@ def draw_floor(axes: Axes, floor: Estimate) -> None:
         axes.axvline(floor.value, color=GREY, linewidth=0.8, linestyle="--", zorder=1)
     if floor.lo is not None and floor.hi is not None:
         axes.axvspan(floor.lo, floor.hi, color=GREY, alpha=0.1, linewidth=0, zorder=0)
+
+
+def tier_keys(tiers: Iterable[str]) -> list[Line2D]:
+    return [Line2D([], [], color=TIER_COLOURS[tier], marker="o", label=tier) for tier in dict.fromkeys(tiers)]
 
 
 def auc_limits(rows: Sequence[Row]) -> tuple[float, float]:

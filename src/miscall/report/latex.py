@@ -18,8 +18,8 @@ _SPELLED = {
     "|": r"\textbar{}",
     '"': r"\texttt{\char34}",
     "`": r"\`{}",
-    "†": r"\textsuperscript{\dag}",
-    "‡": r"\textsuperscript{\ddag}",
+    "†": r"\ensuremath{^\dagger}",
+    "‡": r"\ensuremath{^\ddagger}",
     "→": r"\ensuremath{\rightarrow}",
     "\N{MINUS SIGN}": r"\ensuremath{-}",
 }

@@ -14,6 +14,11 @@ def escaped(text: str) -> str:
     return html.escape(_MARKUP.sub(r"\\\g<0>", " ".join(text.split())), quote=False)
 
 
+def _paragraph(text: str) -> str:
+    """At the start of a line, a dash, a plus or a number with a full stop would open a list."""
+    return re.sub(r"^(\d+(?=[.)] |[.)]$)|(?=[-+]))", r"\1\\", escaped(text))
+
+
 def _cell(text: str) -> str:
     return f"**{escaped(text)}**" if isinstance(text, Strong) else escaped(text)
 
@@ -22,7 +27,7 @@ def table(block: Table) -> str:
     rule = [":--" if column < block.labels else "--:" for column in range(len(block.header))]
     rows = [map(_cell, block.header), rule, *(map(_cell, row) for row in block.rows)]
     grid = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return "\n\n".join([escaped(block.caption), grid, *map(escaped, block.notes)])
+    return "\n\n".join([_paragraph(block.caption), grid, *map(_paragraph, block.notes)])
 
 
 def _block(block: Block) -> str:
@@ -30,13 +35,13 @@ def _block(block: Block) -> str:
         case Table():
             return table(block)
         case Figure():
-            return f"![{block.name}](figures/{block.name}.png)\n\n{escaped(block.caption)}"
+            return f"![{block.name}](figures/{block.name}.png)\n\n{_paragraph(block.caption)}"
         case Part(closed=True):
             summary = f"<summary>{html.escape(' '.join(block.title.split()))}</summary>"
             return "\n\n".join([f"<details>{summary}", *map(_block, block.blocks), "</details>"])
         case Part():
             return "\n\n".join([f"### {escaped(block.title)}", *map(_block, block.blocks)])
-    return escaped(block)
+    return _paragraph(block)
 
 
 def document(title: str, sections: Sequence[Section]) -> str:

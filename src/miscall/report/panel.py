@@ -29,9 +29,9 @@ def detector_table(grid: Grid, run: Run) -> Table:
     )
     notes = [
         *grid.footnotes(run.label, rows),
-        *(f"n/a for {', '.join(names)}: {reason}." for reason, names in absent.items()),
+        *(f"n/a for {run.listed(names)}: {reason}." for reason, names in absent.items()),
         *(
-            f"Only {scored:,} of the items have scores from {', '.join(names)}."
+            f"Only {scored:,} of the items have scores from {run.listed(names)}."
             for scored, names in partial.items()
         ),
         *run.results.notes,

@@ -47,6 +47,10 @@ class Run:
             raise MiscallError(f"{paired_file} is older than the scores; run `miscall infer --tag {tag}`")
         self.headline = self.paired.populations[HEADLINE]
         self.label = tag + DAGGER * self.headline.underpowered
+        estimates = (
+            estimate for found in self.paired.populations.values() for estimate in found.auc.values()
+        )
+        self.has_auc = any(estimate.value is not None for estimate in estimates)
         by_tier = sorted(self.results.detectors.items(), key=lambda pair: TIERS.index(pair[1].tier))
         self.detectors = dict(by_tier)
 
@@ -58,6 +62,9 @@ class Run:
     def about(self) -> dict[str, Any]:
         with open_features(self.study.features(self.tag)) as features:
             return dict(features.about)
+
+    def listed(self, detectors: list[str]) -> str:
+        return "every detector" if len(detectors) == len(self.detectors) > 1 else ", ".join(detectors)
 
     def mark(self, *detectors: str) -> str:
         """The sign of a development figure, if one of these detectors was designed on this benchmark."""

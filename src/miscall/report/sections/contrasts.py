@@ -5,7 +5,7 @@ from functools import partial
 
 from miscall.protocol.paired import Contrast
 from miscall.report.cells import MISSING, mean_of_all, named_numbers, p_value, signed, with_interval
-from miscall.report.document import Block, Section, Strong, Table
+from miscall.report.document import Block, Numbers, Section, Strong, Table
 from miscall.report.runs import Grid, Run
 
 ORDER = 40
@@ -21,7 +21,7 @@ def section(grid: Grid) -> Section | None:
         "contrast that could not be tested still counts towards the family's size. A detector is ahead when "
         f"Holm's p is at most {_alpha(grid):g} and the run is above the power floor."
     )
-    numbers = {}
+    numbers: Numbers = {}
     for run in grid.runs.values():
         for contrast in (contrast for family in run.headline.contrasts.values() for contrast in family):
             key = (run.tag, contrast.first, "minus", contrast.second)
@@ -50,6 +50,8 @@ def _ahead(grid: Grid, contrast: Contrast) -> str | None:
 
 
 def _blocks(grid: Grid, run: Run) -> list[Block]:
+    if not run.has_auc:
+        return ["No detector has an AUC."]
     rows = []
     for family, contrasts in run.headline.contrasts.items():
         for contrast in contrasts:

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from miscall.protocol.results import Controls
 from miscall.report.cells import counted, number, percent, signed
-from miscall.report.document import Block, Figure, Section, Table
+from miscall.report.document import Block, Figure, Numbers, Section, Table
 from miscall.report.drawing import COLOURS, GREY, MARKERS
 from miscall.report.forest import CHANCE
 from miscall.report.runs import Grid, Run
@@ -25,7 +25,7 @@ RUNGS = {
 
 def section(grid: Grid) -> Section | None:
     found = {tag: Controls.load(grid.study.run_file(tag, "controls.json")) for tag in grid.plan.controls}
-    numbers = {
+    numbers: Numbers = {
         (tag, control, name): number(measured.auc)
         for tag, result in found.items()
         for control, aucs in (("ladder", result.ladder), ("permuted", result.permutation))

@@ -4,14 +4,13 @@ from functools import partial
 
 import numpy as np
 from matplotlib.figure import Figure as Canvas
-from matplotlib.lines import Line2D
 
 from miscall.protocol.inference import roc_curves
 from miscall.protocol.paired import HEADLINE
 from miscall.report.cells import DAGGER, OFF, counted, mean_of_all, named_numbers, number
-from miscall.report.document import Block, Figure, Section, Table
+from miscall.report.document import Block, Figure, Numbers, Section, Table
 from miscall.report.drawing import COLOURS, GREY, TIER_COLOURS
-from miscall.report.forest import ROW_INCHES, Row, auc_limits, draw_floor, draw_rows
+from miscall.report.forest import ROW_INCHES, Row, auc_limits, draw_floor, draw_rows, tier_keys
 from miscall.report.panel import detector_table
 from miscall.report.runs import Grid, Run
 
@@ -22,7 +21,7 @@ CLOSE_UP = 0.2  # the false-alarm rates that a guard can live with
 
 
 def section(grid: Grid) -> Section:
-    numbers = {}
+    numbers: Numbers = {}
     for run in grid.runs.values():
         for name, estimate in run.headline.auc.items():
             numbers |= named_numbers((run.tag, name, "auc"), estimate)
@@ -58,7 +57,10 @@ def _across_runs(grid: Grid) -> Block:
 
 
 def _blocks(grid: Grid, run: Run) -> list[Block]:
-    blocks: list[Block] = [detector_table(grid, run)]
+    table = detector_table(grid, run)
+    if not run.has_auc:
+        return [table.caption, *table.notes]
+    blocks: list[Block] = [table]
     if any(run.value(name) is not None for name in run.detectors):
         caption = (
             f"{run.label}: AUC by tier, with its {grid.interval}. "
@@ -117,7 +119,7 @@ def _draw_forest(run: Run, canvas: Canvas) -> None:
         f"{headline.wrong:,} wrong of {counted(headline.items, 'call')}, {counted(headline.tools, 'tool')}"
     )
     axes.set(xlim=auc_limits(rows), xlabel=f"AUC ({counts})")
-    keys = [Line2D([], [], color=TIER_COLOURS[tier], marker="o", label=tier) for tier in dict.fromkeys(tiers)]
+    keys = tier_keys(tiers)
     axes.legend(handles=keys, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=len(keys))
 
 

@@ -3,7 +3,7 @@
 from miscall.errors import MiscallError
 from miscall.protocol.paired import Drift, headline_auc
 from miscall.report.cells import number, percent
-from miscall.report.document import Part, Section
+from miscall.report.document import Numbers, Part, Section
 from miscall.report.drift import drift_tables
 from miscall.report.runs import MOST_OPEN_RUNS, Grid
 
@@ -11,7 +11,8 @@ ORDER = 100
 
 
 def section(grid: Grid) -> Section | None:
-    parts, numbers = [], {}
+    parts = []
+    numbers: Numbers = {}
     for name, pair in grid.plan.drifts.items():
         path = Drift.path(grid.study.root, name)
         drift = Drift.load(path)

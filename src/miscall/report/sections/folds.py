@@ -1,5 +1,7 @@
 """How much of a pooled AUC comes from shifts between folds."""
 
+from functools import partial
+
 from miscall.protocol.paired import FoldDiagnostics
 from miscall.report.cells import counted, number
 from miscall.report.document import Block, Section, Table
@@ -15,10 +17,10 @@ def section(grid: Grid) -> Section:
         "by its fold's mean. A detector that learns nothing but the training share of wrong calls pools "
         "below 0.5, since the more wrong calls a fold holds, the fewer were left to train on."
     )
-    return Section("Fold diagnostics", [introduction, *grid.per_run(_blocks)])
+    return Section("Fold diagnostics", [introduction, *grid.per_run(partial(_blocks, grid))])
 
 
-def _blocks(run: Run) -> list[Block]:
+def _blocks(grid: Grid, run: Run) -> list[Block]:
     found = FoldDiagnostics.load(run.study.run_file(run.tag, "fold_diag.json"))
     rows = []
     unfitted: dict[str, list[str]] = {}
@@ -30,9 +32,10 @@ def _blocks(run: Run) -> list[Block]:
             rows.append([result.tier, name + run.mark(name), *figures, str(len(folds.unfitted))])
             for reason in dict.fromkeys(fold.reason.rstrip(".") for fold in folds.unfitted):
                 unfitted.setdefault(reason, []).append(name)
+    notes = [f"Unfitted for {run.listed(names)}: {reason}." for reason, names in unfitted.items()]
+    if not run.has_auc:
+        return ["No fold has an AUC.", *notes]
     sizes = [fold for seed in found.folds for fold in seed]
-    if not rows or not sizes:
-        return ["No fold was scored."]
     items, wrong = [fold.items for fold in sizes], [fold.wrong for fold in sizes]
     caption = (
         f"{run.label}: {counted(run.results.folds, 'fold')} under each of "
@@ -50,5 +53,5 @@ def _blocks(run: Run) -> list[Block]:
         "best fold",
         "unfitted folds",
     ]
-    notes = [f"Unfitted for {', '.join(names)}: {reason}." for reason, names in unfitted.items()]
+    notes += grid.footnotes(run.label, rows)
     return [Table(f"folds-{run.tag}", caption, header, rows, labels=2, grouped=True, notes=notes)]

@@ -15,9 +15,9 @@ from miscall.report.cells import (
     signed,
     with_interval,
 )
-from miscall.report.document import Figure, Section, Table
+from miscall.report.document import Figure, Numbers, Section, Table
 from miscall.report.drawing import GREY, TIER_COLOURS
-from miscall.report.forest import ROW_INCHES, Row, auc_limits, draw_floor, draw_rows
+from miscall.report.forest import ROW_INCHES, Row, auc_limits, draw_floor, draw_rows, tier_keys
 from miscall.report.runs import Grid, Run
 
 ORDER = 10
@@ -34,7 +34,7 @@ def section(grid: Grid) -> Section:
         "no model internals, only lengths, the tool or the text: a detector must beat it to have shown "
         "anything."
     )
-    numbers = {("runs",): str(len(grid.runs)), ("pooled", "runs"): str(len(grid.pooled))}
+    numbers: Numbers = {("runs",): str(len(grid.runs)), ("pooled", "runs"): str(len(grid.pooled))}
     for run in grid.runs.values():
         numbers |= named_numbers((run.tag, "floor"), _floor(run))
         for name, margin in run.headline.margins.items():
@@ -123,6 +123,8 @@ def _draw_by_run(grid: Grid, columns: int, canvas: Canvas) -> None:
         shown += rows
     for axes in canvas.axes:
         axes.set_xlim(auc_limits(shown))
+    keys = tier_keys(["floor", *(grid.detectors[name] for name in grid.featured if name in grid.detectors)])
+    canvas.legend(handles=keys, loc="outside lower center", ncols=len(keys))
 
 
 def _draw_by_detector(grid: Grid, canvas: Canvas) -> None:
@@ -149,5 +151,5 @@ def figure(grid: Grid) -> Figure:
     if runs > MOST_RUN_PANELS:
         return Figure("frontier", caption, partial(_draw_by_detector, grid), 0.7 + ROW_INCHES * runs)
     columns = 2 if runs == 4 else min(runs, 3)
-    height = 0.2 + -(-runs // columns) * (0.5 + 0.18 * (len(grid.featured) + 1))
+    height = 0.45 + -(-runs // columns) * (0.5 + 0.18 * (len(grid.featured) + 1))
     return Figure("frontier", caption, partial(_draw_by_run, grid, columns), height)

@@ -4,7 +4,7 @@ from functools import partial
 
 from miscall.protocol.results import Auc, MultiTurn
 from miscall.report.cells import DAGGER, number, percent
-from miscall.report.document import Block, Section, Table
+from miscall.report.document import Block, Numbers, Section, Table
 from miscall.report.runs import Grid, Run
 
 ORDER = 80
@@ -18,7 +18,7 @@ def section(grid: Grid) -> Section | None:
         "A clean history holds the right calls of the earlier turns. In a corrupted one, one of them was "
         "replaced. A first turn has none."
     )
-    numbers = {
+    numbers: Numbers = {
         (tag, kind, "history", "failure", "rate"): percent(history.failure_rate)
         for tag, result in found.items()
         for kind, history in result.histories.items()

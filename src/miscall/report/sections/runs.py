@@ -6,7 +6,7 @@ from miscall.calls.labels import MODES
 from miscall.files import read_json
 from miscall.protocol.paired import HEADLINE
 from miscall.report.cells import DAGGER, MISSING, percent, printable
-from miscall.report.document import Block, Section, Table
+from miscall.report.document import Block, Numbers, Section, Table
 from miscall.report.runs import Grid, Run
 
 ORDER = 20
@@ -16,7 +16,7 @@ LONGEST_TOOL_NAME = 80
 
 
 def section(grid: Grid) -> Section:
-    numbers = {}
+    numbers: Numbers = {}
     for run in grid.runs.values():
         numbers[run.tag, "outputs"] = f"{_outputs(run):,}"
         numbers |= {(run.tag, key): f"{getattr(run.headline, key):,}" for key in ("items", "wrong", "tools")}

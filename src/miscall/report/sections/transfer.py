@@ -8,7 +8,7 @@ from miscall.protocol.paired import HEADLINE
 from miscall.protocol.results import Results
 from miscall.protocol.scores import Scores
 from miscall.report.cells import DAGGER, counted, named_numbers, number, signed, with_interval
-from miscall.report.document import Block, Part, Section, Table
+from miscall.report.document import Block, Numbers, Part, Section, Table
 from miscall.report.runs import MOST_OPEN_RUNS, Grid
 
 ORDER = 70
@@ -21,7 +21,7 @@ def section(grid: Grid) -> Section | None:
         "Each detector is fitted on one run and scores another, with the tools that they share left out of "
         "training. Beside it is the cross-fit within the scored run."
     ]
-    numbers: dict[tuple[str, ...], str] = {}
+    numbers: Numbers = {}
     for name, pair in grid.plan.transfers.items():
         train, test = grid.runs[pair.train], grid.runs[pair.test]
         folder = grid.study.root / "data" / "transfers" / name

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score, roc_curve
+from statsmodels.stats.multitest import multipletests
+
+from miscall.protocol.inference import Population, roc_curves
+from miscall.protocol.paired import Settings
+from miscall.protocol.scores import DetectorScores, Scores
+
+ITEMS = 300
+WRONG = np.arange(ITEMS) % 4 == 0
+
+
+def detector(tier, strength, seed, unscored=slice(0)):
+    values = np.random.default_rng(seed).normal(size=(1, ITEMS)) + strength * WRONG
+    values[:, unscored] = np.nan
+    return DetectorScores(tier, values.astype(np.float32))
+
+
+def scores_of(tools=np.arange(ITEMS) // 3, **detectors):  # noqa: B008
+    ids, everything = np.arange(ITEMS).astype(str), {"all": np.ones(ITEMS, bool)}
+    return Scores(ids, WRONG, ids, tools.astype(str), everything, "all", [0], np.zeros((1, ITEMS)), detectors)
+
+
+def infer(scores, **changes):
+    settings = {"draws": 500, "unit": "tool", "seed": 0, "level": 0.95, "power_floor": 30}
+    settings |= {"frontier": [], "contrasts": {}} | changes
+    return Population(scores, "all", Settings(**settings)).inference()
+
+
+def test_a_real_difference_is_found_and_each_family_is_corrected_alone():
+    scores = scores_of(a=detector("logits", 2, 0), b=detector("logits", 0.5, 1), c=detector("logits", 0.5, 2))
+    found = infer(scores, contrasts={"two": [("a", "b"), ("b", "c")], "one": [("c", "a")]}).contrasts
+    real, null = found["two"]
+    assert 0 < real.lo < real.value < real.hi and null.lo < 0 < null.hi
+    expected = multipletests([real.p, null.p], method="holm")[1]
+    assert [real.p_holm, null.p_holm] == pytest.approx(expected, abs=1e-6)
+    assert found["one"][0].p_holm == found["one"][0].p and found["one"][0].hi < 0
+
+
+def test_a_detector_that_is_off_or_na_is_named_and_still_counts_in_its_family():
+    absent = DetectorScores("attention", np.full((1, ITEMS), np.nan), "no attention layers")
+    scores = scores_of(a=detector("logits", 2, 0), b=detector("logits", 0, 1), absent=absent)
+    found = infer(scores, contrasts={"f": [("a", "b"), ("a", "absent"), ("unknown", "b")]})
+    tested, not_available, off = found.contrasts["f"]
+    assert (not_available.na, off.na) == ("absent is n/a", "unknown is off")
+    assert not_available.value is off.p_holm is found.auc["absent"].value is None
+    assert tested.p_holm == pytest.approx(3 * tested.p, abs=1e-6)
+
+
+def test_a_contrast_uses_only_the_items_that_both_scored():
+    whole = detector("logits", 1, 0)
+    whole.values[0, :150] = WRONG[:150] * 20 - 10  # perfect where the other has no score
+    half = DetectorScores("attention", np.where(np.arange(ITEMS) < 150, np.nan, whole.values))
+    found = infer(scores_of(whole=whole, half=half), contrasts={"f": [("whole", "half")]})
+    contrast = found.contrasts["f"][0]
+    assert found.auc["whole"].value > found.auc["half"].value + 0.1
+    assert (contrast.items, contrast.value, contrast.p) == (150, 0, 1)
+
+
+def test_margins_are_over_the_strongest_floor():
+    scores = scores_of(
+        weak=detector("floor", 0, 0), strong=detector("floor", 1, 1), a=detector("logits", 2, 2)
+    )
+    found = infer(scores, frontier=["a"])
+    aucs = {name: roc_auc_score(WRONG, row.values[0]) for name, row in scores.detectors.items()}
+    assert found.strongest_floor == "strong"
+    assert found.margins["a"].value == pytest.approx(aucs["a"] - aucs["strong"], abs=1e-6)
+
+
+def test_copies_of_an_item_within_its_tool_do_not_narrow_the_interval():
+    tools = np.arange(ITEMS) % 60  # five copies of each of 60 items
+    copied = DetectorScores("logits", detector("logits", 1, 0).values[:, tools])
+    by_tool, by_item = (infer(scores_of(tools, a=copied), unit=unit).auc["a"] for unit in ("tool", "item"))
+    assert by_tool.value == by_item.value
+    assert by_tool.hi - by_tool.lo > 1.9 * (by_item.hi - by_item.lo)
+
+
+def test_the_power_floor_counts_the_smaller_class():
+    scores = scores_of(a=detector("logits", 1, 0))
+    assert [infer(scores, power_floor=floor).underpowered for floor in (75, 76)] == [False, True]
+
+
+def test_roc_points_lie_on_scikit_learns_curve():
+    scores = scores_of(a=detector("logits", 1, 0), none=detector("logits", 1, 0, unscored=slice(None)))
+    alarms, recall, _ = roc_curve(WRONG, scores.detectors["a"].values[0], drop_intermediate=False)
+    rates = np.array([0, 0.05, 0.3, 1])
+    curves = roc_curves(scores, "all", ["a", "none", "off"], rates)
+    assert list(curves) == ["a"]
+    assert curves["a"] == pytest.approx([recall[alarms <= rate].max() for rate in rates])

@@ -1,0 +1,62 @@
+"""The README's figures are those of the committed results."""
+
+from pathlib import Path
+
+import pytest
+
+from miscall.errors import MiscallError
+from miscall.files import read_json, write_json
+from miscall.report.readme import refreshed
+from tests.report.awkward import rendered
+
+ROOT = Path(__file__).parents[2]
+COMMITTED = sorted(ROOT.glob("reports/*/headline.json"))
+
+
+def disagreements(root, headline):
+    """The cells of a headline table that are not what the DVC metrics of their run say."""
+    table, found = read_json(headline)["table"], []
+    for label, *cells in table["rows"]:
+        for detector, cell in zip(table["header"][3:], cells[2:], strict=True):
+            if not label.startswith("mean of") and cell[0].isdigit():
+                metrics = read_json(root / "metrics" / label.rstrip("†") / "auc" / f"{detector}.json")
+                printed = [float(word.strip("[],‡")) for word in cell.split()]
+                if printed != [value for value in metrics.values() if value is not None]:
+                    found.append((label, detector))
+    return found
+
+
+@pytest.mark.skipif(not COMMITTED, reason="no report is committed")
+def test_the_readme_is_current():
+    readme = ROOT / "README.md"
+    assert refreshed(readme) == readme.read_text("utf-8"), "run: python -m miscall.report.readme"
+
+
+@pytest.mark.parametrize("headline", COMMITTED, ids=lambda path: path.parent.name)
+def test_committed_reports_agree_with_committed_metrics(headline):
+    assert disagreements(ROOT, headline) == []
+
+
+def test_only_the_marked_part_is_written_and_an_edit_is_noticed(study):
+    readme = study.root / "README.md"
+    readme.write_text("Before.\n\n<!-- headline: demo -->\n<!-- end of headline -->\n\nAfter.\n")
+    text = refreshed(readme)
+    page = rendered(text)
+    assert page.rows[1:] == read_json(study.reports("demo") / "headline.json")["table"]["rows"]
+    assert [(study.root / has["src"]).exists() for tag, has, _ in page.elements if tag == "img"] == [True]
+    assert text.startswith("Before.\n\n<!--") and text.endswith("-->\n\nAfter.\n")
+    readme.write_text(text.replace(page.rows[1][3], "0.999"), "utf-8")
+    assert refreshed(readme) == text != readme.read_text("utf-8")
+
+
+def test_a_metric_that_moved_is_noticed(study):
+    headline = study.reports("demo") / "headline.json"
+    assert disagreements(study.root, headline) == []
+    write_json(study.metrics("turns") / "auc" / "per_head.json", {"auc": 0.9, "lo": 0.8, "hi": 1.0})
+    assert disagreements(study.root, headline) == [("turns", "per_head")]
+
+
+def test_a_readme_without_markers_is_an_error(tmp_path):
+    (tmp_path / "README.md").write_text("Nothing here.\n")
+    with pytest.raises(MiscallError, match="headline: GRID"):
+        refreshed(tmp_path / "README.md")
