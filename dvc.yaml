@@ -44,8 +44,9 @@ stages:
       deps: [
         "data/runs/${key}/spec.json", "data/runs/${key}/requests.sha256",
         src/stage.py, src/miscall/__init__.py, src/miscall/errors.py, src/miscall/files.py,
-        src/miscall/lock.py, src/miscall/study.py, src/miscall/params/__init__.py,
-        src/miscall/stages/__init__.py,
+        src/miscall/lock.py, src/miscall/request.py, src/miscall/store.py, src/miscall/study.py,
+        src/miscall/capture, src/miscall/params/__init__.py, src/miscall/params/extract.py,
+        src/miscall/params/run.py, src/miscall/stages/__init__.py, src/miscall/stages/extract.py,
         ]
       outs: ["data/generations/${key}.jsonl", "features/${key}.h5", "data/runs/${key}/run_meta.json"]
 
@@ -116,7 +117,7 @@ stages:
         - metrics/${key}/auc: {cache: false}
         - metrics/${key}/contrasts: {cache: false}
       plots:
-        - metrics/${key}/roc.csv: {cache: false, x: false_alarms, y: recall}
+        - metrics/${key}/roc.csv: {cache: false, template: .dvc/plots/roc.json, x: false_alarms, y: recall}
 
   transfer:
     foreach: ${grid.transfers}
@@ -225,8 +226,14 @@ stages:
     params: [grid, report]
     deps: [
       data/receipts,
-      src/stage.py, src/miscall/__init__.py, src/miscall/errors.py, src/miscall/files.py, src/miscall/lock.py,
-      src/miscall/study.py, src/miscall/params/__init__.py, src/miscall/stages/__init__.py,
+      src/stage.py, src/miscall/__init__.py, src/miscall/errors.py, src/miscall/files.py,
+      src/miscall/items.py, src/miscall/lock.py, src/miscall/request.py, src/miscall/store.py,
+      src/miscall/study.py, src/miscall/report, src/miscall/calls/__init__.py, src/miscall/calls/labels.py,
+      src/miscall/params/__init__.py, src/miscall/params/grid.py, src/miscall/params/report.py,
+      src/miscall/params/run.py, src/miscall/protocol/__init__.py, src/miscall/protocol/auc.py,
+      src/miscall/protocol/bootstrap.py, src/miscall/protocol/inference.py, src/miscall/protocol/paired.py,
+      src/miscall/protocol/results.py, src/miscall/protocol/scores.py, src/miscall/stages/__init__.py,
+      src/miscall/stages/report.py,
       ]
     outs:
       - reports/${grid.name}: {cache: false}

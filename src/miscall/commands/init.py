@@ -17,6 +17,7 @@ PLACES = {
     "example.jsonl": "data/own/example.jsonl",
     "dvc_config": ".dvc/config",
     "dvc_gitignore": ".dvc/.gitignore",
+    "roc.json": ".dvc/plots/roc.json",
     "dvcignore": ".dvcignore",
     "gitignore": ".gitignore",
     "gitattributes": ".gitattributes",
