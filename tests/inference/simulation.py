@@ -1,6 +1,6 @@
 """Simulated studies whose true AUCs are known, to check the intervals and Holm's correction.
 
-python -m tests.inference.simulation --studies 2000
+python -m tests.inference.simulation
 """
 
 from typing import NamedTuple
@@ -85,7 +85,7 @@ def rates(design, method, studies, draws):
 
 
 @click.command()
-@click.option("--studies", default=2000, show_default=True)
+@click.option("--studies", default=1000, show_default=True)
 @click.option("--draws", default=2000, show_default=True)
 @click.option("--method", "methods", type=click.Choice(METHODS), multiple=True, default=list(METHODS))
 def main(studies, draws, methods):

@@ -1,5 +1,7 @@
+import json
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from click.testing import CliRunner
 
 from miscall.cli import main
 from miscall.errors import MiscallError
-from miscall.files import read_json, read_rows, write_json
+from miscall.files import read_json, read_rows, write_json, write_rows
 from miscall.items import GoldCall, Item
 from miscall.params.grid import GridParams
 from miscall.protocol.paired import Drift, Paired
@@ -214,3 +216,21 @@ def test_many_runs_fold_away_and_tables_grow_down_not_across(study):
     assert all(getattr(block, "closed", True) for block in blocks)
     assert max(len(getattr(block, "header", ())) for block in leaves(blocks)) < len(tags)
     assert png_and_pdf(frontier.figure(grid))[0].startswith(b"\x89PNG")
+
+
+def test_the_manuals_example_section_works_as_one_new_module(reported, tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "reports.md").read_text("utf-8")
+    (tmp_path / "example.py").write_text(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1])
+    monkeypatch.setattr(sections, "__path__", [*sections.__path__, str(tmp_path)])
+    found = sections.all_sections(Grid(reported, plan_of_runs(reported, "one", ["one_class"])))
+    assert found[2].title == "Failure rates" and found[2].numbers == {("one_class", "failure_rate"): "0.0%"}
+
+
+def test_a_run_with_no_readable_call_gets_a_report(study):
+    write_run(study.root, "unread", items=12)
+    labels = [json.loads(line) for line in study.labels("unread").read_text().splitlines()]
+    unread = {"mode": "no_call", "wrong": True, "call_expected": True, "calls": [], "verdicts": None}
+    write_rows(study.labels("unread"), (label | unread for label in labels))
+    evaluate.run(study, "unread")
+    assert "0 wrong of 0 calls" in cli("report", "--tag", "unread").output
+    assert "unread has no AUC" in (study.reports("unread") / "RESULTS.md").read_text("utf-8")

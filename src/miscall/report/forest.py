@@ -19,10 +19,11 @@ class Row(NamedTuple):
     estimate: Estimate | None
     colour: str
     hollow: bool = False  # under the power floor
+    mark: str = ""  # set beside the point
 
 
 def draw_rows(axes: Axes, rows: Sequence[Row]) -> None:
-    for place, (_, estimate, colour, hollow) in enumerate(rows):
+    for place, (_, estimate, colour, hollow, mark) in enumerate(rows):
         if estimate is None or estimate.value is None:
             axes.text(
                 0.02, place, MISSING, transform=axes.get_yaxis_transform(), va="center", color=GREY, size=7
@@ -31,6 +32,8 @@ def draw_rows(axes: Axes, rows: Sequence[Row]) -> None:
         if estimate.lo is not None and estimate.hi is not None:
             axes.plot([estimate.lo, estimate.hi], [place, place], color=colour)
         axes.plot(estimate.value, place, "o", color=colour, mfc="white" if hollow else colour, clip_on=False)
+        if mark:
+            axes.annotate(mark, (estimate.value, place), (2, 1.5), textcoords="offset points", size=7)
     axes.axvline(CHANCE, color="black", linewidth=0.6, linestyle=":", zorder=1)
     axes.set_yticks(range(len(rows)), [row.label for row in rows])
     axes.set_ylim(len(rows) - 0.4, -0.6)

@@ -29,7 +29,7 @@ _PREAMBLE = r"""\documentclass{article}
 \usepackage[a4paper,margin=2cm]{geometry}
 \usepackage{booktabs,graphicx,float}
 \usepackage[font=small,labelfont=bf,skip=4pt]{caption}
-\setlength{\parindent}{0pt}\setlength{\parskip}{4pt}\raggedbottom\sloppy
+\setlength{\parindent}{0pt}\setlength{\parskip}{4pt}\setlength{\tabcolsep}{4pt}\raggedbottom\sloppy
 \input{numbers}
 % A table is shrunk only when it is wider or taller than the page.
 \newsavebox{\tablebox}

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 from matplotlib.figure import Figure as Canvas
 
 from miscall.protocol.paired import HEADLINE, Estimate
@@ -102,7 +103,7 @@ def _row(grid: Grid, run: Run, name: str | None, label: str) -> Row:
     """`name` is None for the strongest floor."""
     estimate = run.headline.auc.get(name) if name else _floor(run)
     colour = TIER_COLOURS.get(grid.detectors.get(name or "", ""), GREY)
-    return Row(label, estimate, colour, hollow=run.headline.underpowered)
+    return Row(label, estimate, colour, run.headline.underpowered, run.mark(name or ""))
 
 
 def _draw_by_run(grid: Grid, columns: int, canvas: Canvas) -> None:
@@ -113,9 +114,6 @@ def _draw_by_run(grid: Grid, columns: int, canvas: Canvas) -> None:
         rows += [_row(grid, run, name, name) for name in grid.featured]
         draw_rows(axes, rows)
         draw_floor(axes, _floor(run))
-        for line, name in enumerate(grid.featured, start=1):
-            if run.mark(name) and (value := run.value(name)) is not None:
-                axes.annotate(run.mark(name), (value, line), (2, 2), textcoords="offset points", size=7)
         axes.set_title(run.label)
         axes.tick_params(labelleft=(place - 1) % columns == 0)
         if place > len(grid.runs) - columns:
@@ -128,17 +126,17 @@ def _draw_by_run(grid: Grid, columns: int, canvas: Canvas) -> None:
 
 
 def _draw_by_detector(grid: Grid, canvas: Canvas) -> None:
-    runs, shown = list(grid.runs.values()), []
-    panels = canvas.subplots(1, len(grid.featured) + 1, sharex=True, sharey=True, squeeze=False)[0]
-    for axes, name in zip(panels, [None, *grid.featured], strict=True):
+    runs = list(grid.runs.values())
+    shown = [_row(grid, run, None, run.label) for run in runs]
+    floors = np.array([_floor(run).value for run in runs], float)
+    panels = canvas.subplots(1, len(grid.featured), sharex=True, sharey=True, squeeze=False)[0]
+    for axes, name in zip(panels, grid.featured, strict=True):
         rows = [_row(grid, run, name, run.label) for run in runs]
         draw_rows(axes, rows)
-        for line, run in enumerate(runs if name else []):
-            if (floor := _floor(run).value) is not None:
-                axes.plot(floor, line, "|", color=GREY, markersize=7, zorder=1)
-            if name and run.mark(name) and (value := run.value(name)) is not None:
-                axes.annotate(run.mark(name), (value, line), (2, 1), textcoords="offset points", size=7)
-        axes.set(title=name or "strongest floor", xlabel="AUC")
+        axes.plot(floors, range(len(runs)), "|", color=GREY, markersize=7, zorder=1.5)
+        axes.set(title=name, xlabel="AUC")
+        axes.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "", "0.5", "0.75", "1"])
+        axes.grid(axis="y")
         shown += rows
     panels[0].set_xlim(auc_limits(shown))
 
@@ -148,7 +146,7 @@ def figure(grid: Grid) -> Figure:
     marks = [(run.label, run.mark(*grid.featured)) for run in grid.runs.values()]
     caption = f"AUC with its {grid.interval}. Grey is the strongest floor, and the dotted line is chance."
     caption = " ".join([caption, *grid.footnotes(marks)])
-    if runs > MOST_RUN_PANELS:
+    if runs > MOST_RUN_PANELS and grid.featured:
         return Figure("frontier", caption, partial(_draw_by_detector, grid), 0.7 + ROW_INCHES * runs)
     columns = 2 if runs == 4 else min(runs, 3)
     height = 0.45 + -(-runs // columns) * (0.5 + 0.18 * (len(grid.featured) + 1))

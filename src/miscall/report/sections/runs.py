@@ -21,7 +21,7 @@ def section(grid: Grid) -> Section:
         numbers[run.tag, "outputs"] = f"{_outputs(run):,}"
         numbers |= {(run.tag, key): f"{getattr(run.headline, key):,}" for key in ("items", "wrong", "tools")}
         numbers |= {(run.tag, "mode", mode): f"{count:,}" for mode, count in run.results.modes.items()}
-    tables = [_setup(grid), _populations(grid), _left_out(grid), _modes(grid)]
+    tables = [_setup(grid), _populations(grid), _left_out(grid), *_modes(grid)]
     return Section("Runs and failure modes", [*tables, *grid.per_run(_tools)], numbers)
 
 
@@ -77,20 +77,32 @@ def _left_out(grid: Grid) -> Block:
     return Table("left-out", caption, ["run", "from the", "reason", "items"], rows, labels=3, grouped=True)
 
 
-def _modes(grid: Grid) -> Table:
-    runs = list(grid.runs.values())
-    modes = [mode for mode in MODES if any(run.results.modes.get(mode) for run in runs)]
-    counts = [[run.results.modes.get(mode, 0) for mode in modes] for run in runs]
-    caption = "Outputs by mode. Format failures are in the population all only."
-    if len(runs) > MOST_RUN_COLUMNS:
-        rows = [[run.tag, *(f"{count:,}" for count in row)] for run, row in zip(runs, counts, strict=True)]
-        return Table("modes", caption, ["run", *modes], rows)
+def _modes(grid: Grid) -> list[Table]:
+    counts = {tag: Counter(run.results.modes) for tag, run in grid.runs.items()}
+    kinds: dict[str, list[str]] = {}
+    for mode in (mode for mode in MODES if any(found[mode] for found in counts.values())):
+        kinds.setdefault(MODES[mode], []).append(mode)
+    if len(counts) > MOST_RUN_COLUMNS:
+        return [
+            Table(
+                f"modes-{kind}",
+                f"Outputs by mode: the {kind} modes.",
+                ["run", *modes],
+                [[tag, *(f"{found[mode]:,}" for mode in modes)] for tag, found in counts.items()],
+            )
+            for kind, modes in kinds.items()
+        ]
     rows = [
-        [MODES[mode], mode, *(f"{row[column]:,} ({percent(row[column] / sum(row))})" for row in counts)]
-        for column, mode in enumerate(modes)
+        [
+            kind,
+            mode,
+            *(f"{found[mode]:,} ({percent(found[mode] / found.total())})" for found in counts.values()),
+        ]
+        for kind, modes in kinds.items()
+        for mode in modes
     ]
-    rows.sort(key=lambda row: row[0] == "format")
-    return Table("modes", caption, ["kind", "mode", *grid.runs], rows, labels=2, grouped=True)
+    caption = "Outputs by mode. Of the populations, only the widest holds the format failures."
+    return [Table("modes", caption, ["kind", "mode", *counts], rows, labels=2, grouped=True)]
 
 
 def _tools(run: Run) -> list[Block]:
