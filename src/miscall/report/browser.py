@@ -118,7 +118,7 @@ def _run_data(run: Run, texts: Texts) -> dict[str, Any]:
                 "messages": [
                     [m["role"], texts[_message(m, run.params.longest_message)]] for m in item.messages
                 ],
-                "tools": [texts[_json(tool, indent=1)] for tool in item.tools],
+                "tools": [[texts[tool["name"]], texts[_json(tool, indent=2)]] for tool in item.tools],
                 "gold": texts[gold_text(item)],
                 "tokens": shaded_tokens(output, token_ends.tolist(), logprob),
                 "truncated": output.truncated,

@@ -41,7 +41,8 @@ function card(item, rank, texts) {
     const title = `Earlier messages (${earlier.length}${item.corrupted ? ", one call corrupted" : ""})`;
     request.unshift(folded(title, () => earlier.map(message)));
   }
-  request.push(folded(`Tools (${item.tools.length})`, () => item.tools.map((tool) => element("pre", "", texts[tool]))));
+  const schema = ([name, text]) =>
+    Object.assign(folded(texts[name], () => [element("pre", "", texts[text])]), { open: texts[name] === item.tool });
   const tokens = item.tokens.map((one, at) => token(one, !item.truncated && at === item.tokens.length - 1));
   if (item.truncated) tokens.push(element("span", "mark", " cut off"));
   return element("article", "",
@@ -54,7 +55,8 @@ function card(item, rank, texts) {
     element("div", "panes",
       pane("Request", ...request),
       pane("Gold", element("pre", "gold", texts[item.gold])),
-      pane("Output", element("pre", "output", ...tokens))));
+      pane("Output", element("pre", "output", ...tokens)),
+      folded(`Tools (${item.tools.length})`, () => item.tools.map(schema))));
 }
 
 function browse({ runs, texts, featured }) {
