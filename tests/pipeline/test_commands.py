@@ -63,6 +63,49 @@ def test_a_corrected_gold_is_relabelled_with_no_new_extraction(extract, tmp_path
     assert stamp() == before
 
 
+def test_results_of_older_labels_are_not_left_to_be_reported(extract, tmp_path):
+    write_params(tmp_path, QUICK)
+    assert miscall(*extract[:-1], "other").exit_code == 0
+    assert miscall("transfer", "--train-tag", "other", "--test-tag", "mine").exit_code == 0
+    assert miscall("drift", "mine", "other").exit_code == 0
+    made = [
+        Study().run_file("mine", "scores.npz"),
+        *tmp_path.glob("data/transfers/*"),
+        *tmp_path.glob("data/drifts/*"),
+    ]
+    assert miscall("label", "--tag", "mine").exit_code == 0
+    assert [path.exists() for path in made] == [True] * 3
+
+    write_toy_rows(tmp_path / "mine.jsonl", [row | {"gold": []} for row in toy_rows(8)])
+    assert miscall(*extract).exit_code == 0
+    assert "must be made again" in miscall("label", "--tag", "mine").stderr
+    assert not any(path.exists() for path in made)
+    assert Study().run_file("other", "scores.npz").exists()
+
+
+def test_a_full_disk_gives_one_error_and_no_half_file(tmp_path):
+    """A cap on file size makes a write fail part of the way, as a full disk does."""
+    script = (
+        "import resource as r, miscall.cli; r.setrlimit(r.RLIMIT_FSIZE, (9000, 9000)); miscall.cli.main()"
+    )
+    write_toy_rows(tmp_path / "mine.jsonl", toy_rows(100))
+    command = [
+        sys.executable,
+        "-c",
+        script,
+        "prepare",
+        "--model",
+        "m",
+        "--benchmark",
+        "mine.jsonl",
+        "--tag",
+        "t",
+    ]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.stderr == "Error: cannot write data/items/t.jsonl: File too large\n"
+    assert not list(tmp_path.glob("data/items/*"))
+
+
 def test_evaluate_makes_the_items_and_labels_that_it_lacks(extract, tmp_path):
     write_params(tmp_path, QUICK)
     Study().items("mine").unlink()
@@ -109,7 +152,7 @@ def test_bad_parameters_stop_a_run_before_the_model_loads(tmp_path, monkeypatch,
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys; from miscall.cli import main; main(['--help'], standalone_mode=False); print(*sys.modules)"
+    script = "import sys, miscall.cli; miscall.cli.main(['-h'], standalone_mode=False); print(*sys.modules)"
     words = set(
         subprocess.run(
             [sys.executable, "-c", script], capture_output=True, text=True, check=True

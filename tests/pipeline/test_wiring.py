@@ -1,4 +1,4 @@
-"""DVC reruns a stage only for what dvc.yaml declares, so that must cover all that the stage imports and reads."""
+"""DVC reruns a stage only for what dvc.yaml declares, so that must cover all that it imports and reads."""
 
 import re
 import sys

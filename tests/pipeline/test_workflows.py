@@ -6,6 +6,7 @@ import shlex
 import shutil
 
 import pytest
+from ruamel.yaml import YAML
 
 from tests.capture.tiny import save_tiny_model
 from tests.pipeline.imports import REPO
@@ -30,6 +31,11 @@ def finished(tmp_path_factory, tiny_model):
 @pytest.fixture
 def clone(finished, tmp_path):
     return Clone(shutil.copytree(finished.root, tmp_path / "study", symlinks=True))
+
+
+def extraction(clone, revision):
+    """Its hash of run_meta.json, which holds the time, tells one extraction from another."""
+    return YAML(typ="safe").load(clone.run("git", "show", f"{revision}:dvc.lock"))["stages"]["extract@toy"]
 
 
 def documented(start):
@@ -70,13 +76,13 @@ def test_a_queued_sweep_runs_its_snapshot_of_the_code(clone):
     clone.append("src/miscall/stages/infer.py", "\nPLOTTED_FALSE_ALARMS = np.array([0.123])\n")
     clone.run("dvc", "exp", "run", "infer", "--queue", "--name", "sweep", "-S", "probes.c=[0.001],[100]")
     clone.append("src/miscall/stages/infer.py", "\nraise SystemExit('the live code ran')\n")
-    assert "extract" not in stages_run(clone.run("dvc", "exp", "run", "--run-all"))
+    clone.run("dvc", "exp", "run", "--run-all")
 
     names = clone.run("git", "for-each-ref", "--format=%(refname)", "refs/exps/*/*/sweep-*").split()
-    assert [",0.123," in clone.run("git", "show", f"{name}:metrics/toy/roc.csv") for name in names] == [
-        True,
-        True,
-    ]
+    assert len(names) == 2
+    for name in names:
+        assert ",0.123," in clone.run("git", "show", f"{name}:metrics/toy/roc.csv")
+        assert extraction(clone, name) == extraction(clone, "HEAD")
     table = clone.run(*documented("dvc exp show"))
     assert all(text in table for text in ("sweep-1", "sweep-2", "probes.c", "per_head"))
     assert max(map(len, table.splitlines())) <= 120

@@ -1,4 +1,4 @@
-"""A study small enough to take through the real dvc many times. Its rows are replayed, so both classes occur."""
+"""A study small enough to go through the real dvc many times. Rows are replayed, so both classes occur."""
 
 import json
 import os

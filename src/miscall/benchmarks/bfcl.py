@@ -9,7 +9,7 @@ from typing import Any
 from miscall.errors import MiscallError
 from miscall.items import GoldCall, Item
 
-WITH_ANSWERS = ("simple_python", "multiple", "parallel", "parallel_multiple")
+WITH_ANSWERS: tuple[str, ...] = ("simple_python", "multiple", "parallel", "parallel_multiple")
 WITH_ANSWERS += ("live_simple", "live_multiple", "live_parallel", "live_parallel_multiple")
 NO_CALL_DUE = ("irrelevance", "live_irrelevance")
 

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import pkgutil
 import shutil
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from miscall.errors import MiscallError
@@ -18,6 +20,9 @@ if TYPE_CHECKING:
     from miscall.params.run import RunSpec
     from miscall.stages.prepare import Prepared
     from miscall.study import Study
+
+_RESULTS = ["scores.npz", "results.json", "paired.json", "fold_diag.json", "draws.npz"]
+_RESULTS += ["controls.json", "multiturn.json"]
 
 
 def held(study: Study, tag: str) -> AbstractContextManager[None]:
@@ -84,11 +89,28 @@ def _check_same_run(study: Study, tag: str, prepared: Prepared) -> None:
         _refuse_changes(tag, [f"the requests of {prepared.spec.benchmark} have changed"])
 
 
-def _delete_results(study: Study, tag: str) -> None:
-    run_files = (path for path in study.run_file(tag, "").glob("*") if not path.name.startswith("."))
-    for path in (study.features(tag), study.generations(tag), study.labels(tag), *run_files):
+def _made_from_labels(study: Study, tag: str) -> list[Path]:
+    """Every result that rests on the run's labels, the transfers and drifts that it took part in included."""
+    from miscall.files import read_json
+
+    data = study.root / "data"
+    paths = [study.metrics(tag), *(study.run_file(tag, name) for name in _RESULTS)]
+    for results in data.glob("transfers/*/results.json"):
+        transfer = read_json(results)["transfer"]
+        if tag in (transfer["train_tag"], transfer["test_tag"]):
+            paths.append(results.parent)
+    for path in data.glob("drifts/*.json"):
+        drift = read_json(path)
+        if tag in (drift["run"], drift["rerun"]):
+            paths.append(path)
+    return [path for path in paths if path.exists()]
+
+
+def _delete(paths: Iterable[Path]) -> None:
+    for path in paths:
+        if path.is_dir():
+            shutil.rmtree(path)
         path.unlink(missing_ok=True)
-    shutil.rmtree(study.metrics(tag), ignore_errors=True)
 
 
 def check_params(study: Study) -> None:
@@ -110,7 +132,8 @@ def ensure_items(study: Study, tag: str, options: Mapping[str, Any] = {}, replac
     check_params(study)
     prepared = prepare(study, _spec(study, tag, options))
     if replace:
-        _delete_results(study, tag)
+        extracted = [study.features(tag), study.generations(tag), study.run_file(tag, "run_meta.json")]
+        _delete([*_made_from_labels(study, tag), study.labels(tag), *extracted])
     elif _has_results(study, tag):
         _check_same_run(study, tag, prepared)
     prepared.write(study, tag)
@@ -133,13 +156,18 @@ def ensure_features(study: Study, tag: str) -> None:
 
 def ensure_labels(study: Study, tag: str) -> None:
     """Labelling takes a moment, so it is always done anew: no label is ever older than the items."""
+    from miscall.files import file_sha256
     from miscall.stages import label
 
     if not study.generations(tag).exists():
         raise MiscallError(f"{study.generations(tag)} does not exist; run `miscall extract` first")
     if not study.items(tag).exists():
         ensure_items(study, tag)
+    before = file_sha256(study.labels(tag)) if study.labels(tag).exists() else None
     label.run(study, tag)
+    if before not in (None, file_sha256(study.labels(tag))) and (stale := _made_from_labels(study, tag)):
+        _delete(stale)
+        print(f"The labels of {tag} changed, so its evaluations must be made again", file=sys.stderr)
 
 
 def ensure_scores(study: Study, tag: str) -> None:
