@@ -77,6 +77,18 @@ def test_twin_rows_with_opposite_labels_and_one_wrong_call_are_solved(columns):
     assert scores[0] > 0 > scores[1:].max()
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_copies_of_one_heavy_tailed_column_fit_as_that_column_does(seed):
+    rng = np.random.default_rng(seed)
+    column, loadings = rng.standard_cauchy((60, 1)), rng.normal(size=(1, 12_000))
+    column, y = (column - column.mean()) / column.std(), np.arange(60) % 4 == 0
+    fitted = []
+    for z in ((column @ loadings).astype(np.float32), column * np.linalg.norm(loadings)):
+        weights, biases = logistic_path(z, y, [0.01, 10])
+        fitted.append(z @ weights[-1] + biases[-1])
+    assert fitted[0] == pytest.approx(fitted[1], abs=2e-3)
+
+
 def test_constant_features_give_equal_scores():
     training, test = training_of(np.full((40, 50), 0.1, np.float32), np.arange(40) % 3 == 0)
     for learner in (probe, best_column, descent.mlp, trees_or_probe):

@@ -4,6 +4,7 @@ It minimises scikit-learn's objective, |w|^2 / 2 + C sum_i s_i loss_i, with a fr
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 from scipy.linalg import eigh, solve_triangular
@@ -27,8 +28,6 @@ def gram_matrix(z: np.ndarray) -> np.ndarray:
     for start in range(0, z.shape[1], BLOCK):
         block = z[:, start : start + BLOCK]
         gram += block @ block.T
-    # Rounding must not push a null direction, which centring and twin rows both leave, below zero.
-    gram[np.diag_indices(len(z))] *= 1 + 4 * np.finfo(z.dtype).eps
     return gram
 
 
@@ -79,18 +78,11 @@ def _gram_direction(gram: np.ndarray) -> Direction:
     return direction
 
 
-def logistic_path(
-    z: np.ndarray, y: np.ndarray, cs: Sequence[float], gram: np.ndarray | None = None
+def _newton_path(
+    design: np.ndarray, y: np.ndarray, cs: Sequence[float], dual: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """One fit per C, each started from the last: z [items, columns] -> weights [cs, columns], biases [cs]."""
-    dual = z.shape[1] >= len(z)
-    if dual:
-        design = gram_matrix(z) if gram is None else gram
-        direction = _gram_direction(design)
-    else:
-        design = z.astype(np.float64)
-        direction = _primal_direction(design)
-
+    """Coefficients of the columns of `design`, which is the Gram matrix if `dual`, and biases."""
+    direction = _gram_direction(design) if dual else _primal_direction(design)
     sign, balance = np.where(y, 1.0, -1.0), balanced_weights(y)
     coefficients, bias, logits = np.zeros(design.shape[1]), 0.0, np.zeros(len(y))
     path, biases = [], []
@@ -116,5 +108,25 @@ def logistic_path(
             raise np.linalg.LinAlgError(f"no convergence in {MAX_STEPS} Newton steps at C = {c}")
         path.append(coefficients)
         biases.append(bias)
-    weights = np.array(path, z.dtype)
-    return weights @ z if dual else weights, np.array(biases)
+    return np.array(path), np.array(biases)
+
+
+def logistic_path(
+    z: np.ndarray, y: np.ndarray, cs: Sequence[float], gram: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """One fit per C, each started from the last: z [items, columns] -> weights [cs, columns], biases [cs]."""
+    if z.shape[1] < len(z):
+        weights, biases = _newton_path(z.astype(np.float64), y, cs, dual=False)
+        return weights.astype(z.dtype), biases
+    # A float32 Gram matrix is too coarse for rows that are nearly dependent. Then the fit fails, or its
+    # weights do not give the logits that it was solved for, and it is done again in float64.
+    if z.dtype == np.float32:
+        with suppress(np.linalg.LinAlgError):
+            gram = gram_matrix(z) if gram is None else gram
+            alphas, biases = _newton_path(gram, y, cs, dual=True)
+            weights = alphas.astype(np.float32) @ z
+            if np.abs(z @ weights[-1] - gram @ alphas[-1]).max() < TOLERANCE:
+                return weights, biases
+    exact = z.astype(np.float64)
+    alphas, biases = _newton_path(gram_matrix(exact), y, cs, dual=True)
+    return (alphas @ exact).astype(z.dtype), biases
