@@ -105,7 +105,7 @@ def test_deps_params_and_outs_cover_what_each_stage_reads_and_writes(tmp_path, m
     grid = grid_of("all", a=run, b=run, c=run | {"benchmark": "bfcl", "n": 3}) | {
         "controls": ["a"],
         "multiturn": ["b"],
-        "guards": {"guard": {"run": "a"}},
+        "guards": {"guard": {"run": "a", "false_alarms": 0.2}},
     }
     grid |= {
         "transfers": {"a_to_b": {"train": "a", "test": "b"}},
