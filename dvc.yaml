@@ -86,10 +86,12 @@ stages:
         src/miscall/protocol/__init__.py, src/miscall/protocol/auc.py, src/miscall/protocol/crossfit.py,
         src/miscall/protocol/folds.py, src/miscall/protocol/results.py, src/miscall/protocol/scores.py,
         src/miscall/protocol/summary.py, src/miscall/stages/__init__.py, src/miscall/stages/_labelled.py,
-        src/miscall/stages/_panel.py, src/miscall/stages/evaluate.py,
-        src/miscall/detectors/learners/__init__.py, src/miscall/detectors/learners/descent.py,
-        src/miscall/detectors/learners/linear.py, src/miscall/detectors/learners/logistic.py,
-        src/miscall/detectors/learners/trees.py,
+        src/miscall/stages/_panel.py, src/miscall/stages/evaluate.py, src/miscall/detectors/fused/__init__.py,
+        src/miscall/detectors/fused/decisions.py, src/miscall/detectors/fused/detector.py,
+        src/miscall/detectors/fused/grounding.py, src/miscall/detectors/fused/noisy_or.py,
+        src/miscall/detectors/fused/ridge.py, src/miscall/detectors/learners/__init__.py,
+        src/miscall/detectors/learners/descent.py, src/miscall/detectors/learners/linear.py,
+        src/miscall/detectors/learners/logistic.py, src/miscall/detectors/learners/trees.py,
         ]
       outs: [
         "data/runs/${key}/scores.npz", "data/runs/${key}/results.json", "data/receipts/evaluate-${key}.json",
@@ -142,7 +144,10 @@ stages:
         src/miscall/protocol/auc.py, src/miscall/protocol/crossfit.py, src/miscall/protocol/folds.py,
         src/miscall/protocol/results.py, src/miscall/protocol/scores.py, src/miscall/protocol/summary.py,
         src/miscall/stages/__init__.py, src/miscall/stages/_labelled.py, src/miscall/stages/_panel.py,
-        src/miscall/stages/transfer.py, src/miscall/detectors/learners/__init__.py,
+        src/miscall/stages/transfer.py, src/miscall/detectors/fused/__init__.py,
+        src/miscall/detectors/fused/decisions.py, src/miscall/detectors/fused/detector.py,
+        src/miscall/detectors/fused/grounding.py, src/miscall/detectors/fused/noisy_or.py,
+        src/miscall/detectors/fused/ridge.py, src/miscall/detectors/learners/__init__.py,
         src/miscall/detectors/learners/descent.py, src/miscall/detectors/learners/linear.py,
         src/miscall/detectors/learners/logistic.py, src/miscall/detectors/learners/trees.py,
         ]
@@ -169,7 +174,10 @@ stages:
         src/miscall/protocol/controls.py, src/miscall/protocol/crossfit.py, src/miscall/protocol/folds.py,
         src/miscall/protocol/results.py, src/miscall/protocol/scores.py, src/miscall/protocol/summary.py,
         src/miscall/stages/__init__.py, src/miscall/stages/_labelled.py, src/miscall/stages/_panel.py,
-        src/miscall/stages/controls.py, src/miscall/detectors/learners/__init__.py,
+        src/miscall/stages/controls.py, src/miscall/detectors/fused/__init__.py,
+        src/miscall/detectors/fused/decisions.py, src/miscall/detectors/fused/detector.py,
+        src/miscall/detectors/fused/grounding.py, src/miscall/detectors/fused/noisy_or.py,
+        src/miscall/detectors/fused/ridge.py, src/miscall/detectors/learners/__init__.py,
         src/miscall/detectors/learners/descent.py, src/miscall/detectors/learners/linear.py,
         src/miscall/detectors/learners/logistic.py, src/miscall/detectors/learners/trees.py,
         ]
@@ -196,6 +204,9 @@ stages:
         src/miscall/protocol/crossfit.py, src/miscall/protocol/folds.py, src/miscall/protocol/results.py,
         src/miscall/protocol/scores.py, src/miscall/protocol/summary.py, src/miscall/stages/__init__.py,
         src/miscall/stages/_labelled.py, src/miscall/stages/_panel.py, src/miscall/stages/multiturn.py,
+        src/miscall/detectors/fused/__init__.py, src/miscall/detectors/fused/decisions.py,
+        src/miscall/detectors/fused/detector.py, src/miscall/detectors/fused/grounding.py,
+        src/miscall/detectors/fused/noisy_or.py, src/miscall/detectors/fused/ridge.py,
         src/miscall/detectors/learners/__init__.py, src/miscall/detectors/learners/descent.py,
         src/miscall/detectors/learners/linear.py, src/miscall/detectors/learners/logistic.py,
         src/miscall/detectors/learners/trees.py,
@@ -221,6 +232,37 @@ stages:
         ]
       outs: ["data/drifts/${key}.json", "data/receipts/drift-${key}.json"]
 
+  fit:
+    foreach: ${grid.guards}
+    do:
+      cmd: python src/stage.py
+      params: ["grid.guards.${key}", guard, probes.fused, evaluate.folds, evaluate.seeds, infer.power_floor]
+      deps: [
+        "data/items/${item.run}.jsonl", "data/generations/${item.run}.jsonl", "data/labels/${item.run}.jsonl",
+        "features/${item.run}.h5",
+        src/stage.py, src/miscall/__init__.py, src/miscall/errors.py, src/miscall/files.py,
+        src/miscall/items.py, src/miscall/lock.py, src/miscall/request.py, src/miscall/store.py,
+        src/miscall/study.py, src/miscall/calls/__init__.py, src/miscall/calls/json_calls.py,
+        src/miscall/calls/labels.py, src/miscall/calls/literals.py, src/miscall/calls/output.py,
+        src/miscall/calls/parser.py, src/miscall/calls/python_calls.py, src/miscall/calls/schema.py,
+        src/miscall/calls/xml_calls.py, src/miscall/detectors/__init__.py, src/miscall/detectors/attention.py,
+        src/miscall/detectors/detector.py, src/miscall/detectors/logits.py, src/miscall/detectors/residual.py,
+        src/miscall/detectors/view.py, src/miscall/guard/__init__.py, src/miscall/guard/card.py,
+        src/miscall/guard/judge.py, src/miscall/guard/performance.py, src/miscall/guard/training.py,
+        src/miscall/guard/verdict.py, src/miscall/params/__init__.py, src/miscall/params/evaluate.py,
+        src/miscall/params/grid.py, src/miscall/params/guard.py, src/miscall/params/infer.py,
+        src/miscall/params/probes.py, src/miscall/params/run.py, src/miscall/protocol/__init__.py,
+        src/miscall/protocol/auc.py, src/miscall/protocol/crossfit.py, src/miscall/protocol/folds.py,
+        src/miscall/protocol/results.py, src/miscall/protocol/summary.py, src/miscall/stages/__init__.py,
+        src/miscall/stages/_labelled.py, src/miscall/stages/fit.py, src/miscall/detectors/fused/__init__.py,
+        src/miscall/detectors/fused/decisions.py, src/miscall/detectors/fused/detector.py,
+        src/miscall/detectors/fused/grounding.py, src/miscall/detectors/fused/noisy_or.py,
+        src/miscall/detectors/fused/ridge.py, src/miscall/detectors/learners/__init__.py,
+        src/miscall/detectors/learners/descent.py, src/miscall/detectors/learners/linear.py,
+        src/miscall/detectors/learners/logistic.py, src/miscall/detectors/learners/trees.py,
+        ]
+      outs: ["guards/${key}", "data/receipts/fit-${key}.json"]
+
   report:
     cmd: python src/stage.py
     params: [grid, report]
@@ -229,11 +271,11 @@ stages:
       src/stage.py, src/miscall/__init__.py, src/miscall/errors.py, src/miscall/files.py,
       src/miscall/items.py, src/miscall/lock.py, src/miscall/request.py, src/miscall/store.py,
       src/miscall/study.py, src/miscall/report, src/miscall/calls/__init__.py, src/miscall/calls/labels.py,
-      src/miscall/params/__init__.py, src/miscall/params/grid.py, src/miscall/params/report.py,
-      src/miscall/params/run.py, src/miscall/protocol/__init__.py, src/miscall/protocol/auc.py,
-      src/miscall/protocol/bootstrap.py, src/miscall/protocol/inference.py, src/miscall/protocol/paired.py,
-      src/miscall/protocol/results.py, src/miscall/protocol/scores.py, src/miscall/stages/__init__.py,
-      src/miscall/stages/report.py,
+      src/miscall/guard/__init__.py, src/miscall/guard/card.py, src/miscall/params/__init__.py,
+      src/miscall/params/grid.py, src/miscall/params/report.py, src/miscall/params/run.py,
+      src/miscall/protocol/__init__.py, src/miscall/protocol/auc.py, src/miscall/protocol/bootstrap.py,
+      src/miscall/protocol/inference.py, src/miscall/protocol/paired.py, src/miscall/protocol/results.py,
+      src/miscall/protocol/scores.py, src/miscall/stages/__init__.py, src/miscall/stages/report.py,
       ]
     outs:
       - reports/${grid.name}: {cache: false}

@@ -187,6 +187,12 @@ probes:
   trees: {count: 60, depth: 3, learning_rate: 0.1, bins: 32}
   mlp: {units: 512, dropout: 0.1, max_inputs: 1024}
   adam: {learning_rate: 0.001, weight_decay: 0.01, batch: 64, max_epochs: 60, patience: 8}
+  fused: {inner_folds: 5, cue_penalty: 2, probe_shrinkage: 1, stack_penalty: 5}
+
+# What `miscall fit` aims at, unless its options or the grid say otherwise.
+guard:
+  tier: residual  # the highest that it may read: floor, logits, attention or residual
+  false_alarms: 0.05  # the share of right calls that may be flagged
 
 controls:
   seeds: 2  # the first so many of evaluate.seeds

@@ -11,5 +11,5 @@ __all__ = ["Guard", "MiscallError", "Verdict"]
 def __getattr__(name: str) -> Any:
     # Loaded on first use: the guard imports torch, which most commands never need.
     if name in __all__:
-        return getattr(import_module("miscall.guard"), name)
+        return getattr(import_module("miscall.guard.guard"), name)
     raise AttributeError(f"module 'miscall' has no attribute {name!r}")

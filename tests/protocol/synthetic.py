@@ -145,6 +145,6 @@ def write_run(
     layers, depths = list(shape.get("layers", (1, 2, 3, 4))), list(range(1, shape.get("depths", 3) + 1))
     about = {"layer": layers, "blocks": max(layers), "depth": depths, "probe_depths": depths[:-1]}
     about |= {"token_level_depth": depths[-1], "model": model, "revision": None, "prompt_route": "template"}
-    about |= {"dtype": "bfloat16", "extract": study.raw_params("extract")} | digest
+    about |= {"weights": model, "dtype": "bfloat16", "extract": study.raw_params("extract")} | digest
     write_features(study.features(tag), {row.id: len(row.token_ids) for row in outputs}, parts, about)
     return study

@@ -5,10 +5,11 @@ from difflib import get_close_matches
 
 from miscall.detectors import attention, floor, logits, residual
 from miscall.detectors.detector import Detector
+from miscall.detectors.fused import detector as fused
 from miscall.errors import MiscallError
 
 PANEL: dict[str, Detector] = {}
-for _module in (floor, logits, attention, residual):
+for _module in (floor, logits, attention, residual, fused):
     for _detector in _module.DETECTORS:
         if PANEL.setdefault(_detector.name, _detector) is not _detector:
             raise ValueError(f"two detectors are named {_detector.name}")

@@ -33,6 +33,13 @@ class AdamParams(Checked):
     patience: PositiveInt
 
 
+class FusedParams(Checked):
+    inner_folds: int = Field(ge=2)
+    cue_penalty: PositiveFloat
+    probe_shrinkage: PositiveFloat
+    stack_penalty: PositiveFloat
+
+
 class ProbeParams(Section):
     key = "probes"
 
@@ -42,3 +49,4 @@ class ProbeParams(Section):
     trees: TreeParams
     mlp: MlpParams
     adam: AdamParams
+    fused: FusedParams

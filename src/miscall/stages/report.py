@@ -4,7 +4,8 @@ import json
 
 from miscall.errors import MiscallError
 from miscall.files import written_whole
-from miscall.params.grid import DriftSpec, GridParams, TransferSpec
+from miscall.guard.card import Card, card_file
+from miscall.params.grid import DriftSpec, GridParams, GuardSpec, TransferSpec
 from miscall.protocol.paired import Drift
 from miscall.report import latex, markdown, page
 from miscall.report.browser import browser_data
@@ -25,6 +26,12 @@ def run(study: Study, name: str) -> None:
     write(Grid(study, plan))
 
 
+def _guards_of(study: Study, tags: list[str]) -> dict[str, GuardSpec]:
+    folders = sorted(path for path in study.root.glob("guards/*") if card_file(path).exists())
+    fitted_on = {folder.name: [run.tag for run in Card.load(card_file(folder)).runs] for folder in folders}
+    return {name: GuardSpec(run=runs[0]) for name, runs in fitted_on.items() if set(runs) <= set(tags)}
+
+
 def of_runs(study: Study, tags: list[str], name: str | None = None) -> None:
     """Reports on runs outside any grid, with whatever the other commands have made of them."""
     plan = plan_of_runs(study, name or tags[0], tags)
@@ -38,6 +45,7 @@ def of_runs(study: Study, tags: list[str], name: str | None = None) -> None:
             key: pair for key, pair in transfers.items() if (study.root / "data" / "transfers" / key).exists()
         },
         "drifts": {key: pair for key, pair in drifts.items() if Drift.path(study.root, key).exists()},
+        "guards": _guards_of(study, tags),
     }
     write(Grid(study, plan.model_copy(update=found)))
 

@@ -1,0 +1,88 @@
+"""`guard.generate`, from messages to verdict, against plain `generate`: one request at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from miscall.bench.extract import Case
+from miscall.bench.rivals import clock, plain_generate
+from miscall.calls.gold import example_calls
+from miscall.calls.render import render
+from miscall.capture.extractor import Extractor
+from miscall.capture.model import device_name
+from miscall.detectors.detector import Outputs
+from miscall.detectors.fused.decisions import CUES
+from miscall.detectors.fused.detector import FUSED, Fused
+from miscall.detectors.fused.noisy_or import Line
+from miscall.detectors.learners.linear import Linear
+from miscall.errors import MiscallError
+from miscall.guard.card import Calibration, Card, ModelFacts
+from miscall.guard.guard import Guard
+from miscall.guard.judge import Judge, open_guard
+from miscall.items import Item
+
+
+def costliest_judge(extractor: Extractor, item: Item) -> Judge:
+    """Has every probe that a fit could keep. Its weights are zero, which costs as much as any others."""
+    generations, features = extractor.run(extractor.prompts([item])[0], FUSED.reads)
+    (evidence,) = FUSED.matrix(Outputs(features, [item], generations))
+    probes = {name: Linear(0 * row, 0 * row, np.zeros(1)) for name, row in evidence.columns.items()}
+    fused = Fused(Line(np.zeros(len(CUES)), 0), probes, Line(np.ones(1), 0), list(FUSED.reads))
+    return Judge(fused, Calibration(slope=1, intercept=0, threshold=0.5))
+
+
+def _steered(case: Case, extractor: Extractor, item: Item) -> AbstractContextManager[Any]:
+    """Random weights write no call and never stop, so each step's logits are bent towards a right answer."""
+    if not case.random_weights:
+        return nullcontext()
+    answer = item.model_copy(update={"text": render(example_calls(item), "tool_call")})
+    (prompt,), _ = extractor.prompts([answer])
+    tokens = [*prompt.tokens.tolist(), *(prompt.replayed or [])]
+    following = torch.tensor([*tokens[1:], 0], device=case.model.device)
+
+    def steer(_: Any, __: Any, given: dict[str, Any], made: Any) -> None:
+        made.logits[0, -1].index_fill_(0, following[given["position_ids"].flatten()[-1:]], 100)
+
+    return case.model.register_forward_hook(steer, with_kwargs=True)
+
+
+def compare(case: Case, items: Sequence[Item], folder: Path | None) -> Iterator[str]:
+    """Lines of the result. The two take turns on each item, after one untimed turn each on the first."""
+    extractor = Extractor(case.model, case.tokenizer, case.params)
+    prompts = {prompt.id: prompt for prompt in extractor.prompts(items)[0]}
+    items = [item for item in items if item.id in prompts and item.gold and item.text is None]
+    if not items:
+        raise MiscallError("no item asks the model for a call, so there is nothing to time")
+    if folder:
+        card, judge = open_guard(folder)
+    else:
+        facts = ModelFacts(**extractor.about, name="", revision=None)
+        card, judge = Card.model_construct(model=facts), costliest_judge(extractor, items[0])  # type: ignore[call-arg]
+    guard = Guard(card, judge, case.model, case.tokenizer, case.params)
+
+    seconds, verdicts = [], []
+    for item in [items[0], *items]:
+        with _steered(case, extractor, item):
+            start = clock()
+            verdicts.append(guard.generate(item.messages, item.tools))
+            between = clock()
+            plain_generate(extractor, [prompts[item.id]], 1)
+            seconds.append((between - start, clock() - between))
+    ours, theirs = 1000 * np.array(seconds[1:]).T
+
+    asked = np.mean([len(prompts[item.id].tokens) for item in items])
+    written = np.mean([len(case.tokenizer.tokenize(verdict.text)) + 1 for verdict in verdicts[1:]])
+    scored = sum(verdict.argument_risks is not None for verdict in verdicts[1:])
+    weights = "random weights steered to a right call, no drafts" if case.random_weights else "real weights"
+    yield f"{device_name(case.model.device)}, {torch.get_num_threads()} threads, torch {torch.__version__}"
+    yield f"{len(items)} items of {asked:.0f} + {written:.0f} tokens, {extractor.about['dtype']}, {weights}"
+    yield f"{scored} calls scored from {', '.join(judge.fused.reads) or 'the text'}"
+    yield f"{'generate':<10} {theirs.mean():8.1f} ms an item"
+    yield (
+        f"{'guard':<10} {ours.mean():8.1f} ms an item   {ours.sum() / theirs.sum():.2f}x as long "
+        f"(median item {np.median(ours / theirs):.2f}x, worst {max(ours / theirs):.2f}x)"
+    )

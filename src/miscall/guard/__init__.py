@@ -1,0 +1,1 @@
+"""A fitted detector beside its model, for live agents. Only guard.py imports torch."""

@@ -1,0 +1,103 @@
+"""guard.json: which model a guard belongs to, what it learned from, and how it did on tools it never saw."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, Field, FiniteFloat
+
+from miscall.protocol.results import Counts, Figure, ResultFile
+from miscall.store import Tier
+
+
+def card_file(folder: Path) -> Path:
+    return folder / "guard.json"
+
+
+class ModelFacts(BaseModel):
+    name: str  # a hub id or a folder
+    revision: str | None
+    weights: str  # a fingerprint, which a renamed copy shares
+    prompt_route: str
+    dtype: str
+
+
+class TrainingRun(BaseModel):
+    tag: str
+    labels_sha256: str
+
+
+class Calibration(BaseModel):
+    """p_wrong = sigmoid(slope * score + intercept). A call is flagged if p_wrong is above the threshold."""
+
+    slope: FiniteFloat = Field(ge=0)
+    intercept: FiniteFloat
+    threshold: float = Field(ge=0, le=1)
+
+
+class Share(BaseModel):
+    """With a 95% interval that allows for items of one tool being alike."""
+
+    count: int
+    of: int
+    lo: Figure
+    hi: Figure
+
+    @property
+    def value(self) -> float | None:
+        return self.count / self.of if self.of else None
+
+    def __str__(self) -> str:
+        if not self.of:
+            return "n/a"
+        return f"{self.value:.1%} [{self.lo:.1%}, {self.hi:.1%}] of {self.of:,}"
+
+
+class Bin(BaseModel):
+    p_wrong: float  # the mean
+    wrong: Share
+
+
+class Performance(BaseModel):
+    """Each item's verdict came from a guard that was fitted, calibrated and thresholded without its tool."""
+
+    outright: int  # items flagged with no score; they count in the two shares that follow, and nowhere else
+    false_alarms: Share
+    recall: Share
+    auc: Figure
+    calibration_error: Figure
+    reliability: list[Bin]
+    risk_coverage: list[tuple[float, float]]  # the share of calls let through, and the share of those wrong
+    riskiest_is_wrong: Share  # of calls with both right and wrong arguments
+    riskiest_by_chance: Figure
+
+
+class Card(ResultFile):
+    format: ClassVar[str] = "miscall-guard"
+
+    model: ModelFacts
+    extract: dict[str, Any]  # the parameters that its features were made under
+    tier: Tier
+    reads: list[str]
+    runs: list[TrainingRun]
+    trained_on: Counts
+    false_alarms: float
+    calibration: Calibration
+    held_out: Performance
+    weights_sha256: str = ""
+
+    def figures(self) -> dict[str, str]:
+        """The performance as it is printed."""
+        found = self.held_out
+
+        def shown(value: float | None, form: str) -> str:
+            return "n/a" if value is None else format(value, form)
+
+        return {
+            "AUC": shown(found.auc, ".3f"),
+            "calibration error": shown(found.calibration_error, ".3f"),
+            "false alarms asked for": shown(self.false_alarms, ".1%"),
+            "false alarms": str(found.false_alarms),
+            "wrong calls flagged": str(found.recall),
+            "riskiest argument is wrong": str(found.riskiest_is_wrong),
+            "a random argument is wrong": shown(found.riskiest_by_chance, ".1%"),
+        }

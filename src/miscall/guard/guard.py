@@ -1,0 +1,161 @@
+"""The guard as agents use it: a judge, and the language model whose one pass gives it features."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from threading import Lock
+from typing import Any, overload
+from weakref import WeakKeyDictionary
+
+from miscall.calls.parser import parse
+from miscall.capture.extractor import Extractor
+from miscall.capture.model import choose_device, choose_dtype, load_model
+from miscall.capture.plan import plan_batches
+from miscall.detectors.detector import Outputs
+from miscall.errors import MiscallError
+from miscall.files import validated
+from miscall.guard.card import Card, card_file
+from miscall.guard.judge import Judge, open_guard
+from miscall.guard.requests import Placed, is_batch, requests_of
+from miscall.guard.verdict import Verdict, outright
+from miscall.params import DEFAULTS, read_params
+from miscall.params.extract import ExtractParams
+from miscall.request import Request
+
+Objects = Sequence[Mapping[str, Any]]  # messages, tools or calls, as OpenAI's chat API has them
+
+# A pass changes the model while it lasts, so all guards of one model take turns.
+_TURNS: WeakKeyDictionary[Any, Lock] = WeakKeyDictionary()
+
+
+class Guard:
+    """Tells how likely a tool call is to be wrong. Make one with `Guard.load`. Threads may share it."""
+
+    def __init__(self, card: Card, judge: Judge, model: Any, tokenizer: Any, params: ExtractParams) -> None:
+        self.card, self.model, self.tokenizer = card, model, tokenizer
+        self._judge, self._params = judge, params
+        self._turn = _TURNS.setdefault(model, Lock())
+        with self._turn:
+            self._attach()
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        model: Any = None,
+        tokenizer: Any = None,
+        *,
+        device: str = "auto",
+        max_new_tokens: int | None = None,
+    ) -> "Guard":
+        """Opens the folder that `miscall fit` wrote, and loads the model that it names on `device`.
+
+        `model` may instead be another folder or hub id with the same weights, or a loaded transformers
+        model, which then needs its `tokenizer` too.
+        """
+        card, judge = open_guard(Path(path))
+        # Features are made as they were for training. Only what depends on the machine is chosen anew.
+        defaults = read_params(DEFAULTS)["extract"]
+        settings = {key: card.extract.get(key, value) for key, value in defaults.items()}
+        settings |= {"device": device, "batch_tokens": "auto"}
+        if max_new_tokens is not None:
+            settings["max_new_tokens"] = max_new_tokens
+        params = validated(ExtractParams, settings, f"the settings of {card_file(Path(path))}")
+
+        if model is None or isinstance(model, str | os.PathLike):
+            name = card.model.name if model is None else os.fspath(model)
+            revision = card.model.revision if name == card.model.name and not Path(name).is_dir() else None
+            place = choose_device(params)
+            model, own = load_model(name, revision, place, choose_dtype(params, place))
+            tokenizer = own if tokenizer is None else tokenizer
+        elif tokenizer is None:
+            raise MiscallError(
+                "a model that is already loaded needs its tokenizer: Guard.load(path, model, tokenizer)"
+            )
+        return cls(card, judge, model, tokenizer, params)
+
+    @overload
+    def generate(self, messages: Objects, tools: Objects) -> Verdict: ...
+    @overload
+    def generate(self, messages: Sequence[Objects], tools: Objects | Sequence[Objects]) -> list[Verdict]: ...
+    def generate(self, messages: Any, tools: Any) -> Verdict | list[Verdict]:
+        """The model's greedy reply and its risk, from one pass.
+
+        For a batch, give a list of conversations, and one list of tools for all or one for each.
+        """
+        return self._one_or_many(messages, tools)
+
+    @overload
+    def score(
+        self, messages: Objects, tools: Objects, text: str | None = None, *, tool_calls: Objects | None = None
+    ) -> Verdict: ...
+    @overload
+    def score(
+        self,
+        messages: Sequence[Objects],
+        tools: Objects | Sequence[Objects],
+        text: Sequence[str | None] | None = None,
+        *,
+        tool_calls: Sequence[Objects | None] | None = None,
+    ) -> list[Verdict]: ...
+    def score(self, messages: Any, tools: Any, text: Any = None, *, tool_calls: Any = None) -> Any:
+        """The risk of a reply made elsewhere: its raw `text`, or `tool_calls`, which the template renders.
+
+        For a batch, each is a list with one entry per conversation.
+        """
+        return self._one_or_many(messages, tools, text=text, tool_calls=tool_calls)
+
+    def _one_or_many(self, messages: Any, tools: Any, **output: Any) -> Verdict | list[Verdict]:
+        found = dict(self.as_they_come(requests_of(messages, tools, **output)))
+        return [found[index] for index in sorted(found)] if is_batch(messages) else found[0]
+
+    def as_they_come(self, requests: Sequence[Placed]) -> Iterator[tuple[int, Verdict]]:
+        """Each verdict after its request's index. Every request is checked before the model runs on any."""
+        for_model: dict[str, tuple[int, Request]] = {}
+        for index, (where, request) in enumerate(requests):
+            if verdict := _without_model(request):
+                yield index, verdict
+            else:
+                name = f"{where} ({index})"  # rows may share an id, and an array's rows a line
+                for_model[name] = index, request.model_copy(update={"id": name})
+        with self._turn:
+            prompts, left_out = self._extractor.prompts([request for _, request in for_model.values()])
+        for reason, (name, *_) in left_out.items():
+            raise MiscallError(f"{requests[for_model[name][0]][0]}: the model cannot take it: {reason}")
+
+        for batch in plan_batches(prompts, self._batch_tokens):
+            with self._turn:
+                if _state(self.model) != self._attached_to:
+                    self._attach()
+                generations, features = self._extractor.run(batch, self._judge.fused.reads)
+            indices, asked = zip(*(for_model[prompt.id] for prompt in batch), strict=True)
+            yield from zip(indices, self._judge.verdicts(Outputs(features, asked, generations)), strict=True)
+
+    def _attach(self) -> None:
+        extractor, fitted = Extractor(self.model, self.tokenizer, self._params), self.card.model
+        if extractor.about["weights"] != fitted.weights:
+            revision = f" at revision {fitted.revision}" if fitted.revision else ""
+            raise MiscallError(
+                f"this guard was fitted on {fitted.name}{revision}, and "
+                f"{self.model.name_or_path or 'the model given'} has other weights; fit a guard for it"
+            )
+        if (route := extractor.about["prompt_route"]) != fitted.prompt_route:
+            raise MiscallError(
+                f"this guard was fitted with the {fitted.prompt_route} prompt route, and this tokenizer's "
+                f"chat template takes the {route} route; use the template of {fitted.name}"
+            )
+        self._extractor, self._batch_tokens = extractor, extractor.batch_tokens
+        self._attached_to = _state(self.model)
+
+
+def _without_model(request: Request) -> Verdict | None:
+    if request.text is None or request.tool_calls:  # the text is not known yet
+        return None
+    return outright(parse(request.text, request.tools), request.tools, request.text, request.truncated)
+
+
+def _state(model: Any) -> list[tuple[int, int]]:
+    """Changes if the caller moves, casts or trains the model, whose weights the extractor may copy."""
+    return [
+        (weight.data_ptr(), 0 if weight.is_inference() else weight._version) for weight in model.parameters()
+    ]

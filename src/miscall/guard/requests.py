@@ -1,0 +1,37 @@
+"""Callers' arguments and rows -> clean requests, each after the place that an error should name."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from miscall.benchmarks.chat import clean_request
+from miscall.errors import MiscallError
+from miscall.request import Request
+
+Placed = tuple[str, Request]
+
+
+def is_batch(value: Any) -> bool:
+    """A list of lists, where one request has a list of objects."""
+    return isinstance(value, list | tuple) and (not value or isinstance(value[0], list | tuple))
+
+
+def replay_request(row: Mapping[str, Any], where: str) -> Request:
+    request = clean_request(row, where)
+    if request.text is None:
+        raise MiscallError(f"{where}: text: missing; give the output to score as `text` or `tool_calls`")
+    return request
+
+
+def requests_of(messages: Any, tools: Any, **output: Any) -> list[Placed]:
+    """One request or a batch. With any key in `output`, each must bring the output to replay."""
+    given = {"messages": messages, "tools": tools} | {k: v for k, v in output.items() if v is not None}
+    rows = {"the request": given}
+    if is_batch(messages):
+        if not (tools and is_batch(tools)):
+            given["tools"] = [tools] * len(messages)
+        for key, column in given.items():
+            if not isinstance(column, list | tuple) or len(column) != len(messages):
+                raise MiscallError(f"{key}: give a list with one entry for each of the {len(messages)} chats")
+        rows = {f"request {i}": {key: given[key][i] for key in given} for i in range(len(messages))}
+    clean = replay_request if output else clean_request
+    return [(where, clean(row | {"id": where}, where)) for where, row in rows.items()]

@@ -1,0 +1,86 @@
+"""Fitting a judge: the detector on all items, its calibration and threshold on out-of-fold scores."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from miscall.detectors.fused.detector import fit_fused
+from miscall.detectors.fused.noisy_or import fit_noisy_or
+from miscall.detectors.view import View
+from miscall.errors import MiscallError
+from miscall.guard.card import Calibration
+from miscall.guard.judge import Judge, calibrated
+from miscall.guard.verdict import Verdict
+from miscall.params.probes import FusedParams
+from miscall.protocol.crossfit import Examples, why_unfittable
+from miscall.protocol.folds import deal, unrelated_to
+
+
+@dataclass(frozen=True)
+class Attempts:
+    """The outputs that attempt a call. Each array is [items]."""
+
+    examples: Examples
+    views: np.ndarray
+    conversations: np.ndarray
+    outright: np.ndarray  # flagged whatever their score
+
+    def __getitem__(self, rows: np.ndarray) -> "Attempts":
+        return Attempts(self.examples[rows], self.views[rows], self.conversations[rows], self.outright[rows])
+
+
+def threshold_for(chances: np.ndarray, false_alarms: float) -> float:
+    """The conformal quantile of right calls' chances: a new right call exceeds it at most so often."""
+    rank = math.ceil((len(chances) + 1) * (1 - false_alarms) - 1e-9)
+    if rank > len(chances):
+        raise MiscallError(
+            f"{len(chances)} right calls in a fold are too few to set a false-alarm rate of "
+            f"{false_alarms:g}, which takes {math.ceil(1 / false_alarms) - 1}; raise it, or fit on more items"
+        )
+    return float(np.sort(chances)[rank - 1])
+
+
+@dataclass(frozen=True)
+class Trainer:
+    settings: FusedParams
+    false_alarms: float
+    folds: int
+    seed: int
+
+    def _folds(self, attempts: Attempts) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Training and test rows, with no tool and no conversation on both sides."""
+        tools, folds = attempts.examples.groups, []
+        fold_of = deal(tools, self.folds, self.seed)
+        for fold in np.unique(fold_of):
+            test = np.flatnonzero(fold_of == fold)
+            train = np.flatnonzero(unrelated_to(test, tools, attempts.conversations))
+            if reason := why_unfittable(attempts.examples.y[train]):
+                raise MiscallError(
+                    f"a guard is calibrated on held-out tools, and with some held out {reason}; "
+                    "fit on a run whose right and wrong calls are spread over more tools"
+                )
+            folds.append((train, test))
+        return folds
+
+    def judge(self, attempts: Attempts) -> Judge:
+        examples, scored = attempts.examples, ~attempts.outright
+        scores = np.empty(len(examples.y))
+        for train, test in self._folds(attempts):
+            scores[test] = fit_fused(examples[train], self.settings, self.seed).score(examples.x[test])
+
+        # Platt's scaling. The slope cannot be negative, so a riskier call never gets a lower probability.
+        line = fit_noisy_or(scores[scored, None], examples.y[scored], prior=np.ones(1), penalty=1.0)
+        calibration = Calibration(slope=line.weight[0], intercept=line.bias, threshold=1)
+        chances = np.where(scored, calibrated(scores, calibration), 1)
+        calibration.threshold = threshold_for(chances[~examples.y], self.false_alarms)
+        return Judge(fit_fused(examples, self.settings, self.seed), calibration)
+
+    def held_out_verdicts(self, attempts: Attempts) -> list[Verdict]:
+        """The whole of `judge` is done again in each fold, so no label touches its own verdict."""
+        verdicts: dict[int, Verdict] = {}
+        for train, test in self._folds(attempts):
+            views: list[View] = attempts.views[test].tolist()
+            found = self.judge(attempts[train]).weigh(views, attempts.examples.x[test])
+            verdicts.update(zip(test.tolist(), found, strict=True))
+        return [verdicts[row] for row in sorted(verdicts)]

@@ -1,0 +1,91 @@
+"""What each guard did on tools that it never saw."""
+
+from functools import partial
+
+import numpy as np
+from matplotlib.figure import Figure as Canvas
+
+from miscall.files import file_sha256
+from miscall.guard.card import Card, Performance, card_file
+from miscall.report.cells import counted, number, percent
+from miscall.report.document import Block, Figure, Numbers, Section, Table
+from miscall.report.drawing import COLOURS, GREY
+from miscall.report.runs import Grid
+
+ORDER = 110
+
+
+def section(grid: Grid) -> Section | None:
+    cards = {name: Card.load(card_file(grid.study.root / "guards" / name)) for name in grid.plan.guards}
+    stale = [
+        name
+        for name, card in cards.items()
+        if any(run.labels_sha256 != file_sha256(grid.study.labels(run.tag)) for run in card.runs)
+    ]
+    blocks: list[Block] = [
+        f"The guard {name} is left out, since its labels have changed; run miscall fit again."
+        for name in stale
+    ]
+    cards = {name: card for name, card in cards.items() if name not in stale}
+    numbers: Numbers = {}
+    if cards:
+        blocks.append(_table(grid, cards))
+    for name, card in cards.items():
+        found = card.held_out
+        caption = (
+            f"The guard {name} on held-out tools. Left: how often calls of each predicted risk were wrong, "
+            "with 95% intervals and the number of calls. Right: the share of wrong calls among those let "
+            "through, safest first."
+        )
+        blocks.append(Figure(f"guard-{name}", caption, partial(_draw, found), 2.6))
+        numbers |= {
+            ("guard", name, "auc"): number(found.auc),
+            ("guard", name, "ece"): number(found.calibration_error),
+            ("guard", name, "false_alarms"): percent(found.false_alarms.value),
+            ("guard", name, "recall"): percent(found.recall.value),
+        }
+    return Section("Guards", blocks, numbers) if blocks else None
+
+
+def _table(grid: Grid, cards: dict[str, Card]) -> Table:
+    def column(card: Card) -> dict[str, str]:
+        trained = card.trained_on
+        return {
+            "fitted on": ", ".join(run.tag + grid.runs[run.tag].mark("fused") for run in card.runs),
+            "calls": f"{trained.items:,} to {counted(trained.tools, 'tool')}, {trained.wrong:,} wrong",
+            "flagged outright": f"{card.held_out.outright:,}",
+            "highest tier allowed": card.tier,
+            **card.figures(),
+        }
+
+    rows = [[name, measure, value] for name, card in cards.items() for measure, value in column(card).items()]
+    caption = (
+        "Guards, on every output that attempts a call. Each was fitted, calibrated and given its threshold "
+        "again without the tools that it is measured on. Shares have 95% intervals. Calls flagged outright "
+        "count only in the false alarms and the wrong calls flagged. The riskiest argument is checked on "
+        "outputs that have both right and wrong arguments."
+    )
+    return Table("guards", caption, ["guard", "measure", "value"], rows, 2, True, grid.footnotes(rows))
+
+
+def _draw(found: Performance, canvas: Canvas) -> None:
+    left, right = canvas.subplots(1, 2)
+    predicted, seen, lo, hi = np.array(
+        [(one.p_wrong, one.wrong.value, one.wrong.lo, one.wrong.hi) for one in found.reliability], float
+    ).T
+    left.plot([0, 1], [0, 1], color="black", linewidth=0.6, linestyle=":")
+    left.vlines(predicted, lo, hi, color=COLOURS[0], linewidth=0.7)
+    left.plot(predicted, seen, "o", clip_on=False)
+    for one, top in zip(found.reliability, hi, strict=True):
+        left.text(one.p_wrong, top + 0.015, f"{one.wrong.of:,}", color=GREY, fontsize=6, ha="center")
+    left.set(xlabel="predicted risk", ylabel="share that was wrong", xlim=(0, 1), ylim=(0, 1.07))
+
+    coverage, risk = np.array(found.risk_coverage).T
+    right.plot(coverage, risk, label="guard")
+    right.plot(coverage, np.maximum(0, 1 - (1 - risk[-1]) / coverage), color=GREY, label="perfect order")
+    right.axhline(risk[-1], color="black", linewidth=0.6, linestyle=":", label="random order")
+    right.set(xlabel="share of calls let through", ylabel="share of those that was wrong", xlim=(0, 1))
+    right.set_ylim(bottom=0)
+    right.legend(loc="center left")
+    for axes in (left, right):
+        axes.grid(axis="y")

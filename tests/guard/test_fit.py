@@ -1,0 +1,147 @@
+"""Fitting, what is measured of it, the saved folder, and the commands."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+from scipy.stats import binomtest
+
+from miscall import MiscallError
+from miscall.files import file_sha256, read_json, write_json, write_rows
+from miscall.guard.judge import open_guard
+from miscall.guard.performance import calibration_error, reliability, risk_coverage, share
+from miscall.guard.training import threshold_for
+from miscall.stages import evaluate, infer, report
+from miscall.stages.fit import attempts_of, fit, trainer_of
+from tests.guard.kit import asking, calling, pay
+from tests.protocol.synthetic import write_run
+
+QUICK = "evaluate: {folds: 3, seeds: [42], detectors: [mean_logprob]}\ninfer: {draws: 100}\n"
+
+
+def synthetic(folder, tag="toy", **shape):
+    (folder / "params.yaml").write_text(QUICK)
+    return write_run(folder, tag, **{"signal": "logits", "strength": 0.4} | shape)
+
+
+def test_held_out_calibration_and_false_alarms_are_as_asked(tmp_path):
+    study = synthetic(tmp_path, items=1200, tools=200)
+    found = fit(study, ["toy"], tmp_path / "guard", tier="logits", false_alarms=0.1).held_out
+    assert 0.75 < found.auc < 0.97
+    assert found.calibration_error < 0.05
+    assert found.false_alarms.lo < 0.1 < found.false_alarms.hi
+    assert found.riskiest_by_chance == 0.5
+
+
+def test_no_label_touches_the_verdicts_on_its_own_tool(tmp_path):
+    study = synthetic(tmp_path, items=150, tools=10, others=0)
+    attempts, trainer = attempts_of(study, ["toy"], "residual")[0], trainer_of(study, 0.1)
+    before, own = (
+        np.fromiter(trainer.held_out_verdicts(attempts), object),
+        attempts.examples.groups == "tool_3",
+    )
+    attempts.examples.y[own] ^= True
+    after = np.fromiter(trainer.held_out_verdicts(attempts), object)
+    assert (before == after)[own].all()
+    assert not (before == after).all()
+
+
+def test_it_trains_on_every_attempt_and_is_the_same_when_fitted_again(cli, root):
+    done = cli("fit", "--tag", "toy", "--out", "guards/again")
+    assert "Fitted on 119 calls" in done.output  # all but the one output with no call
+    card, _ = open_guard(root / "guards/again")
+    assert card.held_out.outright == 2
+    assert card.trained_on.wrong == 40 + 4 + 2  # miscopies, other over-triggers, and those flagged outright
+    for name in ("guard.json", "weights.safetensors"):
+        assert file_sha256(root / "guards/again" / name) == file_sha256(root / "guards/toy" / name)
+
+
+def test_several_runs_of_one_model_are_joined(tmp_path):
+    synthetic(tmp_path, "a", items=70, others=0)
+    synthetic(tmp_path, "b", items=70, others=0, seed=1)
+    study = synthetic(tmp_path, "other", items=70, model="toy/other")
+    with pytest.raises(MiscallError, match="a is under the power floor"):
+        fit(study, ["a"], tmp_path / "guard")
+    with pytest.raises(MiscallError, match="a and other differ in their weights"):
+        fit(study, ["a", "other"], tmp_path / "guard")
+    with pytest.raises(MiscallError, match="too few to set a false-alarm rate"):
+        fit(study, ["a", "b"], tmp_path / "guard", false_alarms=0.001)
+    assert not (tmp_path / "guard").exists()
+    assert fit(study, ["a", "b"], tmp_path / "guard").trained_on.items == 140
+
+
+def test_one_tool_cannot_give_a_guard(tmp_path):
+    with pytest.raises(MiscallError, match="spread over more tools"):
+        fit(synthetic(tmp_path, tools=1), ["toy"], tmp_path / "guard")
+
+
+def test_the_threshold_is_exceeded_as_often_as_asked():
+    draws = np.random.default_rng(0).random((4000, 40))
+    exceeded = [row[0] > threshold_for(row[1:], 0.05) for row in draws]
+    assert np.mean(exceeded) == pytest.approx(0.05, abs=0.01)
+
+
+def test_the_measures_on_cases_worked_by_hand():
+    chances, wrong = np.array([0.05, 0.05, 0.55, 1.0]), np.array([False, True, False, True])
+    assert calibration_error(reliability(chances, wrong, np.arange(4))) == pytest.approx((0.9 + 0.55) / 4)
+    assert risk_coverage(chances, wrong) == [(0.5, 0.5), (0.75, 0.333333), (1, 0.5)]
+    hits = np.arange(100) < 10
+    apart, together = share(hits, np.arange(100)), share(hits, np.arange(100) // 5)
+    assert (apart.lo, apart.hi) == pytest.approx(binomtest(10, 100).proportion_ci(), abs=1e-6)
+    assert (together.lo, together.hi) == pytest.approx(binomtest(2, 20).proportion_ci(), abs=1e-6)
+
+
+def test_a_damaged_or_newer_guard_is_refused(root, tmp_path):
+    folder = shutil.copytree(root / "guards/toy", tmp_path / "guard")
+    card, weights = read_json(folder / "guard.json"), folder / "weights.safetensors"
+
+    def refused(message, **changed):
+        write_json(folder / "guard.json", card | changed)
+        with pytest.raises(MiscallError, match=message):
+            open_guard(folder)
+
+    refused("format version 2.*upgrade", version=2)
+    refused("calibration.slope", calibration=card["calibration"] | {"slope": -1})
+    save_file(load_file(weights) | {"cue.from_the_future": np.ones(1)}, weights)
+    refused("belongs to another guard")
+    refused("from_the_future.*upgrade", weights_sha256=file_sha256(weights))
+    weights.unlink()
+    refused("is no guard")
+
+
+def test_score_prints_a_row_for_each_row(cli, guard, tmp_path):
+    chat = {"messages": asking(940), "tools": pay("wire")}
+    text = calling("wire", to="Ada", euros=490)
+    calls = [{"function": {"name": "wire", "arguments": '{"to": "Ada", "euros": 940}'}}]
+    rows = [{"id": 7, "text": text}, {"id": 7, "tool_calls": calls}, {"id": "c", "text": "Which Ada?"}]
+    write_rows(tmp_path / "calls.jsonl", (chat | row for row in rows))
+    done = cli("score", "guards/toy", tmp_path / "calls.jsonl", "--device", "cpu")
+    printed = [json.loads(line) for line in done.stdout.splitlines()]
+    assert [(row["id"], row["flagged"]) for row in printed] == [(7, True), (7, False), ("c", False)]
+    assert printed[0]["argument_risks"][0] == pytest.approx(
+        guard.score(**chat, text=text).argument_risks[0], abs=1e-4
+    )
+    assert printed[2]["p_wrong"] is None
+    assert "3 outputs: 1 flagged, 1 with no call" in done.stderr
+
+    write_rows(tmp_path / "calls.jsonl", [chat | rows[0], chat | {"id": "d"}])
+    done = cli("score", "guards/toy", tmp_path / "calls.jsonl")
+    assert (done.exit_code, done.stdout) == (1, "")
+    assert "calls.jsonl, line 2: text: missing" in done.stderr
+
+
+def test_the_report_shows_a_guard_until_its_labels_change(tmp_path):
+    study = synthetic(tmp_path)
+    card = fit(study, ["toy"], tmp_path / "guards/mine", tier="logits")
+    evaluate.run(study, "toy")
+    infer.run(study, "toy")
+    report.of_runs(study, ["toy"])
+    text = (study.reports("toy") / "RESULTS.md").read_text()
+    assert f"{card.held_out.calibration_error:.3f}" in text.partition("calibration error")[2].splitlines()[0]
+    assert (study.reports("toy") / "figures/guard-mine.pdf").exists()
+
+    study.labels("toy").write_text(study.labels("toy").read_text() + "\n")
+    report.of_runs(study, ["toy"])
+    assert "its labels have changed" in (study.reports("toy") / "RESULTS.md").read_text()

@@ -1,0 +1,193 @@
+"""The Python interface, on a tiny model."""
+
+import runpy
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import miscall
+from miscall import Guard, MiscallError
+from miscall.bench.extract import Case
+from miscall.bench.guard import compare
+from miscall.capture.extractor import Extractor
+from miscall.detectors.fused.detector import FUSED
+from miscall.guard.judge import calibrated, open_guard
+from miscall.stages._labelled import open_run
+from miscall.stages.fit import attempts_of, trainer_of
+from miscall.study import Study
+from tests.capture.tiny import CHATML, tiny_model, tiny_params, tiny_tokenizer
+from tests.guard.kit import asking, calling, pay, saying
+
+RIGHT, MISCOPIED = (calling("wire", to="Ada", euros=euros) for euros in (940, 490))
+WIRE = pay("wire")  # a tool that no guard here was fitted on
+
+
+def test_a_miscopied_value_is_flagged_and_blamed(guard):
+    right, wrong = guard.score([asking(940)] * 2, WIRE, [RIGHT, MISCOPIED])
+    assert isinstance(right, miscall.Verdict)
+    assert right.p_wrong < wrong.p_wrong
+    assert (right.flagged, wrong.flagged) == (False, True)
+    assert wrong.calls == [{"name": "wire", "arguments": {"to": "Ada", "euros": 490}}]
+    assert wrong.riskiest_argument == (0, "euros")
+    assert list(wrong.omission_risks[0]) == ["note"]
+
+
+def test_the_risks_add_up_to_p_wrong(guard):
+    verdict = guard.score(asking(940), WIRE, RIGHT + MISCOPIED)
+    by_argument = [risk for call in verdict.argument_risks + verdict.omission_risks for risk in call.values()]
+    risks = np.array([*by_argument, *verdict.name_risks, verdict.stop_risk])
+    assert len(risks) == 2 * 4 + 1
+    assert 1 - np.prod(1 - risks) == pytest.approx(verdict.p_wrong)
+    assert verdict.riskiest_argument == (1, "euros")
+
+
+@pytest.mark.parametrize(
+    ("text", "p_wrong", "reason"),
+    [
+        ("Which Ada?", None, "holds no call"),
+        ("", None, "holds no call"),
+        ('<tool_call>{"name": "wire", "argu', 1, "cannot be read"),
+        (RIGHT + calling("steal"), 1, "no tool named 'steal'"),
+    ],
+)
+def test_outputs_that_need_no_score(guard, text, p_wrong, reason):
+    with saying(guard, text):
+        generated = guard.generate(asking(940), WIRE)
+    assert generated == guard.score(asking(940), WIRE, text)
+    assert (generated.p_wrong, generated.flagged) == (p_wrong, p_wrong == 1)
+    assert reason in generated.reason
+    assert generated.argument_risks is generated.riskiest_argument is None
+
+
+def test_a_generated_call_comes_with_its_risks(text_guard):
+    with saying(text_guard, MISCOPIED):
+        generated = text_guard.generate(asking(940), WIRE)
+    assert generated == text_guard.score(asking(940), WIRE, MISCOPIED)
+    assert generated.riskiest_argument == (0, "euros")
+    assert generated.flagged
+
+
+def test_tool_calls_are_scored_as_the_text_that_the_template_makes_of_them(guard):
+    calls = [{"type": "function", "function": {"name": "wire", "arguments": '{"to": "Ada", "euros": 490}'}}]
+    tools = [{"type": "function", "function": WIRE[0]}]
+    assert guard.score(asking(940), tools, tool_calls=calls) == guard.score(asking(940), WIRE, MISCOPIED)
+
+
+def test_a_saved_guard_gives_the_scores_of_the_pipeline(root, guard):
+    study = Study(root)
+    attempts, _ = attempts_of(study, ["toy"], "residual")
+    judge = trainer_of(study, 0.05).judge(attempts)
+    with open_run(study, "toy") as run:
+        x, items = run.examples(FUSED).x, run.items
+    assert np.array_equal(open_guard(root / "guards/toy")[1].fused.score(x), judge.fused.score(x))
+
+    verdicts = guard.score(*([getattr(item, key) for item in items] for key in ("messages", "tools", "text")))
+    scored = [row for row, verdict in enumerate(verdicts) if verdict.argument_risks]
+    assert len(scored) == len(items) - 3
+    expected = calibrated(judge.fused.score(x), judge.calibration)[scored]
+    assert [verdicts[row].p_wrong for row in scored] == pytest.approx(expected, abs=1e-4)
+
+
+def test_batches_and_threads_give_what_single_requests_give(root, guard):
+    chats = [asking(euros, "Ada" * (1 + euros % 4)) for euros in range(936, 944)]
+    twin = Guard.load(root / "guards/toy", guard.model, guard.tokenizer)
+    alone = [guard.score(chat, WIRE, RIGHT).p_wrong for chat in chats]
+    assert len(set(alone)) > 4
+    assert [v.p_wrong for v in guard.score(chats, WIRE, [RIGHT] * 8)] == pytest.approx(alone, abs=1e-4)
+    with ThreadPoolExecutor(8) as pool:
+        together = pool.map(lambda one, chat: one.score(chat, WIRE, RIGHT).p_wrong, [guard, twin] * 4, chats)
+        assert list(together) == pytest.approx(alone, abs=1e-6)
+    assert guard.generate([], WIRE) == []
+    short = Guard.load(root / "guards/toy", guard.model, guard.tokenizer, max_new_tokens=5)
+    assert short.generate(chats[:2], [WIRE, pay("b")]) == [
+        short.generate(chats[0], WIRE),
+        short.generate(chats[1], pay("b")),
+    ]
+
+
+def test_only_the_arrays_that_it_reads_are_computed(cli, root, monkeypatch):
+    assert cli("fit", "--tag", "toy", "--tier", "logits", "--out", "guards/logits").exit_code == 0
+    made, run = [], Extractor.run
+    monkeypatch.setattr(Extractor, "run", lambda *given: made.append(run(*given)) or made[-1])
+    assert Guard.load(root / "guards/logits", device="cpu").score(asking(940), WIRE, MISCOPIED).flagged
+    floor = {"prompt_tokens", "generated_tokens", "truncated", "char_range"}
+    assert made[0][1].arrays.keys() == floor | {"logprob", "entropy", "margin"}
+
+
+def test_a_callers_model_is_left_as_it_was(root):
+    model, tokenizer = tiny_model().train(), tiny_tokenizer()
+    model.set_attn_implementation("eager")
+
+    def state():
+        modules = [
+            (m.training, set(vars(m)), len(m._forward_hooks), len(m._forward_pre_hooks))
+            for m in model.modules()
+        ]
+        settings = (
+            model.config._attn_implementation,
+            model.generation_config.to_dict(),
+            tokenizer.padding_side,
+        )
+        logits = model(torch.arange(9)[None]).logits
+        return modules, settings, logits.tolist(), logits.requires_grad, torch.get_rng_state().tolist()
+
+    before = state()
+    guard = Guard.load(root / "guards/toy", model, tokenizer, max_new_tokens=5)
+    guard.generate(asking(940), WIRE)
+    guard.score(asking(940), WIRE, RIGHT)
+    assert state() == before
+
+
+def test_another_model_or_prompt_route_is_refused(root):
+    folder, model = root / "guards/toy", tiny_model()
+    with pytest.raises(MiscallError, match="has other weights"):
+        Guard.load(folder, tiny_model(seed=1), tiny_tokenizer())
+    with pytest.raises(MiscallError, match="native prompt route"):
+        Guard.load(folder, model, tiny_tokenizer(CHATML.replace("if tools", "if false")))
+    with pytest.raises(MiscallError, match="needs its tokenizer"):
+        Guard.load(folder, model)
+    guard = Guard.load(folder, model, tiny_tokenizer())
+    model.load_state_dict(tiny_model(seed=1).state_dict())
+    with pytest.raises(MiscallError, match="has other weights"):
+        guard.score(asking(940), WIRE, RIGHT)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ((asking(1), WIRE), "the request: text: missing"),
+        (("Send 1 euro.", WIRE, RIGHT), "the request: messages: "),
+        (([asking(1)] * 2, WIRE, RIGHT), "text: give a list with one entry for each of the 2"),
+        (([asking(1), [{"role": "user"}]], WIRE, [RIGHT] * 2), "request 1: messages.0: has no `content`"),
+        ((asking("9 " * 9000), WIRE, RIGHT), "the request: the model cannot take it: longer than"),
+    ],
+)
+def test_bad_requests_are_named(guard, given, message):
+    with pytest.raises(MiscallError, match=message):
+        guard.score(*given)
+
+
+def test_the_example_agent_runs_a_right_call_and_holds_back_a_wrong_one(text_guard):
+    example, sent = runpy.run_path(str(Path(__file__).parents[2] / "examples/agent_loop.py")), []
+    functions = {"send_money": lambda **arguments: sent.append(arguments)}
+
+    def answer(*replies):
+        with saying(text_guard, *replies):
+            return example["run_agent"](text_guard, "Send 940 euros to Ada.", example["TOOLS"], functions)
+
+    held = answer(calling("send_money", to="Ada", euros=490))
+    assert held.startswith("Held back") and "`euros`" in held and sent == []
+    assert answer(calling("send_money", to="Ada", euros=940), "Done.") == "Done."
+    assert sent == [{"to": "Ada", "euros": 940}]
+
+
+def test_the_benchmark_scores_a_call_from_every_array(root):
+    with open_run(Study(root), "toy") as run:
+        items = [item.model_copy(update={"text": None}) for item in run.items[6:8]]
+    case = Case(tiny_model(), tiny_tokenizer(), tiny_params(max_new_tokens=90, draft_tokens=0), True, None)
+    lines = list(compare(case, items, None))
+    assert lines[2] == f"2 calls scored from {', '.join(FUSED.reads)}"
+    assert "x as long" in lines[-1]
