@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -95,9 +95,9 @@ def read_json(path: Path) -> Any:
 @contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
     """A scratch path that becomes `path` only if the block ends well, so no reader sees half a file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
         scratch.replace(path)
     except OSError as error:
@@ -105,7 +105,14 @@ def written_whole(path: Path) -> Iterator[Path]:
             f"cannot write {path}: {os.strerror(error.errno) if error.errno else error}"
         ) from None
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def remove_scratch(path: Path) -> None:
+    """Delete what killed writers of `path` left behind. Only for a caller who is its sole writer now."""
+    for scratch in path.parent.glob(f".{path.name}.*.part"):
+        scratch.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

@@ -4,9 +4,11 @@ An array whose first axis is `token` joins the generated tokens of all items, in
 """
 
 import json
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -113,25 +115,39 @@ def open_features(path: Path) -> Iterator[Features]:
         yield Features(file["id"].asstr()[:].tolist(), arrays, json.loads(file.attrs["about"]))
 
 
+def _create(
+    path: Path, lengths: Mapping[str, int], like: Features, about: Mapping[str, Any]
+) -> dict[str, int]:
+    """A file whose arrays are laid out but not filled. Returns the byte at which each one starts."""
+    labels = {"metric": METRICS, "row_stat": ROW_STATS, "step_stat": STEP_STATS}
+    with h5py.File(path, "w", locking=False) as file:
+        file.attrs.update(format=FORMAT, version=VERSION, about=json.dumps({**about, **labels}))
+        file.create_dataset("id", data=list(lengths), dtype=h5py.string_dtype(), track_times=False)
+        for name, values in like.arrays.items():
+            shape = (sum(lengths.values()) if is_per_token(name) else len(lengths), *values.shape[1:])
+            layout = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+            layout.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+            file.create_dataset(name, shape, values.dtype, track_times=False, dcpl=layout, fill_time="never")
+            file[name].attrs.update(ARRAYS[name]._asdict())
+        return {name: file[name].id.get_offset() for name in like.arrays}
+
+
 def write_features(
     path: Path, lengths: Mapping[str, int], parts: Iterable[Features], about: Mapping[str, Any]
 ) -> None:
     """Join `parts` into one byte-stable file. `lengths` gives each id's G, in the order of the file."""
-    place = {item_id: index for index, item_id in enumerate(lengths)}
-    offsets = np.concatenate([[0], np.cumsum(list(lengths.values()))]).tolist()
-    labels = {"metric": METRICS, "row_stat": ROW_STATS, "step_stat": STEP_STATS}
-    with written_whole(path) as scratch, h5py.File(scratch, "w", locking=False) as file:
-        file.attrs.update(format=FORMAT, version=VERSION, about=json.dumps({**about, **labels}))
-        file.create_dataset("id", data=list(lengths), dtype=h5py.string_dtype(), track_times=False)
+    item_row = {item_id: index for index, item_id in enumerate(lengths)}
+    token_row = dict(zip(lengths, accumulate(lengths.values(), initial=0), strict=False))
+    starts: dict[str, int] = {}
+    with written_whole(path) as scratch:
         for part in parts:
-            for name, values in part.arrays.items():
-                per_token = is_per_token(name)
-                if name not in file:
-                    shape = (offsets[-1] if per_token else len(lengths), *values.shape[1:])
-                    file.create_dataset(name, shape, values.dtype, track_times=False)
-                    file[name].attrs.update(ARRAYS[name]._asdict())
-                dataset = file[name]
-                bounds = part.token_offsets if per_token else range(len(part) + 1)
-                for item_id, start, stop in zip(part.ids, bounds[:-1], bounds[1:], strict=True):
-                    first = offsets[place[item_id]] if per_token else place[item_id]
-                    dataset[first : first + stop - start] = values[start:stop]
+            starts = starts or _create(scratch, lengths, part, about)
+            # The arrays are contiguous, and plain writes of an item's rows cost a fraction of HDF5's.
+            with scratch.open("r+b") as file:
+                for name, values in part.arrays.items():
+                    rows, per_token = np.ascontiguousarray(values), is_per_token(name)
+                    row_bytes = rows.itemsize * math.prod(rows.shape[1:])
+                    bounds = part.token_offsets.tolist() if per_token else range(len(part) + 1)
+                    for item_id, (start, stop) in zip(part.ids, pairwise(bounds), strict=True):
+                        file.seek(starts[name] + (token_row if per_token else item_row)[item_id] * row_bytes)
+                        file.write(rows[start:stop].data)

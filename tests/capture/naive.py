@@ -1,4 +1,4 @@
-"""The naive twin of extraction: eager attention, whole matrices, spectral-trust, and the definitions as loops."""
+"""The naive twin of extraction: eager attention, whole matrices, spectral-trust and plain loops."""
 
 import numpy as np
 import torch

@@ -188,10 +188,11 @@ def test_bfloat16_states_are_stored_whole_even_beyond_float16():
 def test_non_finite_activations_name_the_item():
     extractor = extractor_of()
     prompts = uneven_prompts(extractor)
-    (own, *_) = set(prompts[1].tokens) - {token for p in prompts if p.id != "b" for token in p.tokens}
+    others = [[*p.tokens, *by_id(extractor, [p])[p.id][0].token_ids] for p in prompts if p.id != "b"]
+    own = min(set(prompts[1].tokens).difference(*others))
     extractor.model.model.embed_tokens.weight.data[own] = torch.nan
     with pytest.raises(MiscallError, match="not finite on item b"):
-        by_id(extractor, [replace(prompt, budget=3) for prompt in prompts])
+        by_id(extractor, prompts)
 
 
 @pytest.mark.parametrize("architecture", ["llama", "qwen3_5_text"])

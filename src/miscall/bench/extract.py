@@ -3,7 +3,9 @@
 import resource
 import tempfile
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +43,12 @@ class Case:
     random_weights: bool
     prompt_tokens: int | None  # each prompt is repeated or cut to this length
 
-    def prompts(self, extractor: Extractor, requests: Sequence[Request]) -> list[Prompt]:
-        prompts, _ = extractor.prompts(requests)
+    @cached_property
+    def extractor(self) -> Extractor:
+        return Extractor(self.model, self.tokenizer, self.params)
+
+    def prompts(self, requests: Sequence[Request]) -> list[Prompt]:
+        prompts, _ = self.extractor.prompts(requests)
         if (
             self.random_weights
         ):  # such a model never stops, so it gets real outputs' lengths: 25 to 110, mean 55
@@ -56,8 +62,9 @@ class Case:
         """Seconds per item, and the items' prompt and output lengths."""
         with tempfile.TemporaryDirectory(prefix=".bench-", dir=".") as name:
             folder, start = Path(name), clock()
-            extractor = Extractor(self.model, self.tokenizer, self.params.model_copy(update=changed))
-            prompts, journal = self.prompts(extractor, requests), Journal(folder / "journal")
+            extractor = copy(self.extractor)
+            extractor.params = self.params.model_copy(update=changed)
+            prompts, journal = self.prompts(requests), Journal(folder / "journal")
             run_batches(extractor, prompts, journal, Ranks())
             write_outputs(prompts, journal, folder / "outputs.jsonl", folder / "features.h5", extractor.about)
             journal.remove()
@@ -67,13 +74,13 @@ class Case:
 
 
 def copies(requests: Sequence[Request], count: int) -> list[Request]:
-    """Each further copy numbers its tools' names, so that it shares no more with the first than a new item would."""
+    """Further copies number their tools' names, so that they share no more than new items would."""
 
-    def copy(request: Request, number: int) -> Request:
+    def numbered(request: Request, number: int) -> Request:
         tools = [tool | {"name": f"{number}_{tool['name']}"} for tool in request.tools]
         return request.model_copy(update={"id": f"{request.id}/{number}", "tools": tools})
 
-    return [*requests, *(copy(request, number) for number in range(1, count) for request in requests)]
+    return [*requests, *(numbered(request, number) for number in range(1, count) for request in requests)]
 
 
 def load_case(spec: RunSpec, params: ExtractParams, shape: str | None, prompt_tokens: int | None) -> Case:
@@ -105,8 +112,7 @@ def compare(
 ) -> Iterator[str]:
     """Lines of the result. Loading the model, and one warm-up of each contestant, are not timed."""
     device = case.model.device
-    extractor = Extractor(case.model, case.tokenizer, case.params)
-    prompts = case.prompts(extractor, requests)
+    extractor, prompts = case.extractor, case.prompts(requests)
     # A GPU compiles one kernel for each size of graph, so its warm-up is the whole job once.
     case.extract(requests[: 850 if device.type == "cuda" else 1])
     if device.type == "cuda":
@@ -130,9 +136,7 @@ def compare(
             split = ", ".join(f"{part} {1000 * seconds / len(timed):.0f}" for part, seconds in parts.items())
             detail = f" ({split}; on {len(timed)} items)"
         elif rival == "generate":
-            plain_generate(
-                extractor, prompts[: 2 if device.type == "cpu" else None], PLAIN_BATCH[device.type]
-            )
+            plain_generate(extractor, prompts[: 1 if device.type == "cpu" else 256], PLAIN_BATCH[device.type])
             start = clock()
             plain_generate(extractor, prompts, PLAIN_BATCH[device.type])
             theirs = (clock() - start) / len(prompts)

@@ -11,13 +11,14 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from miscall.capture.cache import ATTENTION, Cache, Segment, Step
+from miscall.capture.cache import Cache
 from miscall.capture.drafts import draft
 from miscall.capture.patches import inference_with, replaced_forwards
 from miscall.capture.plan import shared_lengths
 from miscall.capture.prompts import Prompt
 from miscall.capture.readout import confidence, residual_stream
 from miscall.capture.recurrent import RecurrentStates, recurrent_layers
+from miscall.capture.step import ATTENTION, Segment, Step
 from miscall.params.extract import ExtractParams
 
 PREFILL_TOKENS = {"cpu": 768, "cuda": 8192}  # in one forward pass
@@ -85,7 +86,7 @@ class Decoding:
             for segments in chunks:
                 self._prefill(segments)
                 progress(0.7 / len(chunks))
-            running = list(range(len(self.rows)))
+            running = sorted(range(len(self.rows)), key=self.cache.slot_of_row.__getitem__)
             finished = {index for index, row in enumerate(self.rows) if row.prompt.replayed}
             while True:
                 progress(0.3 * len(finished) / len(self.rows))

@@ -44,9 +44,9 @@ def _run_batch(
 
 
 def run_batches(extractor: Extractor, prompts: Sequence[Prompt], journal: Journal, ranks: Ranks) -> int:
-    """Fill the journal with this rank's share of what it lacks. Returns how many items it already had."""
+    """Fill the journal, each rank taking a share of what it lacks. Returns how many items it already had."""
     batch_tokens = extractor.batch_tokens
-    done = ranks.gather(journal.open(batch_tokens) if ranks.rank == 0 else None)[0]
+    done = ranks.gather(journal.resume(batch_tokens) if ranks.rank == 0 else None)[0]
     planned = ([p for p in batch if p.id not in done] for batch in plan_batches(prompts, batch_tokens))
     batches = [batch for batch in planned if batch][ranks.rank :: ranks.count]
     if done and ranks.rank == 0:
@@ -74,15 +74,15 @@ def run_batches(extractor: Extractor, prompts: Sequence[Prompt], journal: Journa
         if writing:
             writing.pop().result()
         bar.set_description_str(f"{finished} items saved", refresh=False)
+    ranks.gather(None)
     return len(done)
 
 
 def write_outputs(
     prompts: Sequence[Prompt], journal: Journal, generations: Path, features: Path, about: dict[str, Any]
-) -> list[int]:
-    """Both files, in the order of `prompts`. Returns the values of batch_tokens that the pieces were made with."""
-    rows, parts, batch_tokens = journal.read()
+) -> None:
+    """Both files, in the order of `prompts`."""
+    rows, parts = journal.read()
     write_rows(generations, (rows[prompt.id] for prompt in prompts))
     lengths = {prompt.id: len(rows[prompt.id]["token_ids"]) for prompt in prompts}
     write_features(features, lengths, parts, about | {"generations_sha256": file_sha256(generations)})
-    return batch_tokens

@@ -12,15 +12,15 @@ from miscall.capture.cache import attention_blocks, head_shape
 from miscall.capture.decoding import Decoding
 from miscall.capture.model import check_architecture, weights_fingerprint
 from miscall.capture.patches import packed_linears, replaced_forwards
-from miscall.capture.prompts import LeftOut, Prompt, Prompter
+from miscall.capture.prompts import Prompt, Prompter
 from miscall.capture.recurrent import recurrent_layers
 from miscall.capture.reduction import ATTENTION_ARRAYS, WHOLE_GRAPH, attention_features
 from miscall.errors import MiscallError
 from miscall.params.extract import ExtractParams
-from miscall.request import Generation, Request
+from miscall.request import Generation
 from miscall.store import ARRAYS, Features, is_per_token
 
-MOST_CPU_BYTES = 6 * 2**30  # for one batch; larger ones are no faster
+MOST_CPU_BYTES = 4 * 2**30  # for one batch; larger ones are no faster
 
 
 class Extractor:
@@ -35,6 +35,7 @@ class Extractor:
             raise MiscallError(f"{model.name_or_path} must lie whole on the CPU or on one CUDA device")
         self.model, self.params = model, params
         self.prompter = Prompter(model, tokenizer, params)
+        self.prompts = self.prompter.prompts
         self._packed = packed_linears(model)
         blocks = len(model.model.layers)
         probe_depths = np.unique(np.linspace(1, blocks, params.residual_depths).round()).astype(int).tolist()
@@ -50,17 +51,6 @@ class Extractor:
             "dtype": str(model.dtype).removeprefix("torch."),
             "extract": params.model_dump(mode="json"),
         }
-
-    def prompts(self, requests: Iterable[Request]) -> tuple[list[Prompt], dict[str, list[str]]]:
-        """The prompts that can run, and the ids of the others by reason."""
-        prompts: list[Prompt] = []
-        left_out: dict[str, list[str]] = {}
-        for request in requests:
-            try:
-                prompts.append(self.prompter.prompt(request))
-            except LeftOut as reason:
-                left_out.setdefault(str(reason), []).append(request.id)
-        return prompts, left_out
 
     @property
     def batch_tokens(self) -> int:
@@ -128,7 +118,12 @@ class Extractor:
 
 def _stored(values: Tensor) -> np.ndarray:
     values = values.view(torch.uint16) if values.dtype == torch.bfloat16 else values.float()
-    return values.contiguous().cpu().numpy()
+    if not values.is_cuda:
+        return values.contiguous().numpy()
+    # numpy asks for huge pages, which a copy fills several times faster.
+    stored = np.empty(values.shape, np.uint16 if values.dtype == torch.uint16 else np.float32)
+    torch.from_numpy(stored).copy_(values)
+    return stored
 
 
 def _check_finite(tensors: dict[str, Tensor], batch: Sequence[Prompt], outputs: list[list[int]]) -> None:

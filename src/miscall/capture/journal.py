@@ -1,19 +1,19 @@
 """Finished batches on disk, so that a killed extraction loses at most the batches in flight.
 
-A piece is one .npy file per array and one .json file. The .json comes last, by rename: without it there is no piece.
+A piece is one .npy file per array and one .json file, which comes last: without it there is no piece.
 """
 
 import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from filelock import FileLock, Timeout
 
 from miscall.errors import MiscallError
-from miscall.files import json_sha256, read_json, write_json, written_whole
+from miscall.files import json_sha256, read_json, write_json, write_text, written_whole
 from miscall.request import Generation
 from miscall.store import Features
 
@@ -42,24 +42,27 @@ class Journal:
         except Timeout:
             return True
 
-    def open(self, batch_tokens: int) -> set[str]:
-        """Take the journal for as long as this object lives, and return the ids that are done.
-
-        Pieces of another batch plan count only if that plan ran out of memory.
-        """
+    def __enter__(self) -> Self:
         try:
             self._lock.acquire()
         except Timeout:
             raise MiscallError(f"another process is writing {self.folder}; wait for it to end") from None
         except OSError as error:
             raise MiscallError(f"cannot write {self.folder}: {error.strerror}") from None
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    def resume(self, batch_tokens: int) -> set[str]:
+        """The ids that are done. Pieces of another batch plan count only if that plan ran out of memory."""
         for path, piece in self._pieces():
             if piece["batch_tokens"] != batch_tokens and not self._out_of_memory.exists():
                 path.unlink()
         return self.ids()
 
     def note_out_of_memory(self) -> None:
-        self._out_of_memory.touch()
+        write_text(self._out_of_memory, "")
 
     def add(self, generations: list[Generation], features: Features, batch_tokens: int) -> None:
         name = json_sha256(features.ids)[:16]
@@ -70,8 +73,11 @@ class Journal:
         piece = {"batch_tokens": batch_tokens, "arrays": list(features.arrays), "generations": rows}
         write_json(self.folder / f"{name}.json", piece, indent=None)
 
-    def read(self) -> tuple[dict[str, dict[str, Any]], Iterator[Features], list[int]]:
-        """Each id's generation row, the pieces' features one at a time, and the batch sizes that made them."""
+    def batch_tokens(self) -> list[int]:
+        return sorted({piece["batch_tokens"] for _, piece in self._pieces()})
+
+    def read(self) -> tuple[dict[str, dict[str, Any]], Iterator[Features]]:
+        """Each id's generation row, and the pieces' features one at a time."""
         pieces = list(self._pieces())
         parts = (
             Features(
@@ -85,10 +91,10 @@ class Journal:
             for path, piece in pieces
         )
         rows = {row["id"]: row for _, piece in pieces for row in piece["generations"]}
-        return rows, parts, sorted({piece["batch_tokens"] for _, piece in pieces})
+        return rows, parts
 
     def remove(self) -> None:
-        self._lock.release()
+        self._lock.release()  # NFS cannot delete a file that is open
         shutil.rmtree(self.folder)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from huggingface_hub.errors import GatedRepoError
+from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging as transformers_logging
 
@@ -91,7 +92,7 @@ def load_model(name: str, revision: str | None, device: torch.device, dtype: tor
         model, loading = AutoModelForCausalLM.from_pretrained(
             name, dtype=dtype, use_safetensors=True, output_loading_info=True, **source
         )
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, SafetensorError) as error:
         raise MiscallError(f"cannot load {name}: {_why_not_loaded(name, revision, error)}") from None
     if loading["missing_keys"]:  # transformers would fill them at random, with only a warning
         raise MiscallError(f"cannot load {name}: its weights lack {min(loading['missing_keys'])}")

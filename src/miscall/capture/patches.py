@@ -48,7 +48,7 @@ def _packed_linear(weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tenso
 
 
 def packed_linears(model: Any) -> Forwards:
-    """On a CPU, oneDNN lays a weight out anew in every product. Doing it once makes a decoding step 3x faster."""
+    """On a CPU, oneDNN lays a weight out anew in every product, which is most of a decoding step's time."""
     usable = model.dtype == torch.float32 or (model.dtype == torch.bfloat16 and has_bfloat16(model.device))
     if model.device.type != "cpu" or not usable or not torch.backends.mkldnn.is_available():
         return {}

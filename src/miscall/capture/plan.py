@@ -1,4 +1,4 @@
-"""Which prompts run together. In bfloat16 a result depends on its batch, so the plan depends on nothing else."""
+"""Which prompts run together. In bfloat16 a result depends on its batch, so nothing may sway the plan."""
 
 from collections.abc import Sequence
 

@@ -10,13 +10,12 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
-from miscall.capture.cache import LayerKind
 from miscall.capture.decoding import KERNELS
 from miscall.capture.extractor import Extractor
 from miscall.capture.patches import inference_with
 from miscall.capture.prompts import Prompt
 from miscall.capture.spectra import eigenvalues, five_metrics, laplacian
-from miscall.capture.tiles import attention_tiles
+from miscall.capture.tiles import LayerKind, attention_tiles
 from miscall.errors import MiscallError
 
 WITNESS = "miscall_witness"
@@ -53,7 +52,7 @@ def prove_instrument(extractor: Extractor, prompt: Prompt) -> dict[str, float]:
     errors: dict[str, list[Tensor]] = {name: [] for name in CHECKS}
 
     def check(query: Tensor, key: Tensor, value: Tensor, own: Tensor, kind: LayerKind) -> None:
-        tiles = attention_tiles(query[:, :, first:], key.float(), first, kind)
+        tiles = attention_tiles(query[:, :, first:], key.float(), first, [kind])
         rows = torch.cat([pad(tile[0], (0, len(tokens) - tile.shape[-1])) for _, tile in tiles], dim=1)
         rebuilt = rows.unflatten(0, (key.shape[1], -1)).flatten(1, 2) @ value[0].float()
         expected = own[0, first:].transpose(0, 1).float().reshape(rebuilt.shape)

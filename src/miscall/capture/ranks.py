@@ -1,4 +1,4 @@
-"""Several processes on one extraction, under torchrun. They share a folder and pass each other no features."""
+"""Several processes on one extraction, under torchrun. Their features meet in a shared folder."""
 
 import os
 import subprocess

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
-from miscall.capture.cache import Step
+from miscall.capture.step import Step
 
 
 def recurrent_layers(model: Any) -> list[Any]:
@@ -32,7 +32,10 @@ class RecurrentStates:
 
         # Zeros on the left leave the state at zero, since these layers have no biases.
         longest = int(step.lengths.max())
-        columns = step.positions + torch.from_numpy(longest - step.lengths).to(hidden.device)[step.owner]
+        columns = (
+            step.positions
+            + torch.from_numpy(longest - step.lengths).to(hidden.device, non_blocking=True)[step.owner]
+        )
         padded = hidden.new_zeros(rows, longest, hidden.shape[-1])
         padded[step.owner, columns] = hidden[0]
         self._caches[block] = DynamicCache(config=self._config)
@@ -41,8 +44,9 @@ class RecurrentStates:
         fresh = layer.conv_states[0], layer.recurrent_states[0]
         if block not in self._states:
             self._states[block] = [state.new_empty(self._rows, *state.shape[1:]) for state in fresh]
+        slots = step.slots[torch.from_numpy(step.lengths.cumsum() - 1).to(hidden.device, non_blocking=True)]
         for kept, state in zip(self._states[block], fresh, strict=True):
-            kept[step.segments[0].row :][:rows] = state
+            kept[slots] = state
         return output[step.owner, columns][None]
 
     def move(self, sources: list[int], targets: list[int]) -> None:

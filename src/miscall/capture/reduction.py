@@ -1,11 +1,13 @@
 """A decoded batch's recorded queries and keys, reduced to its attention features."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby, pairwise
 
 import torch
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from miscall.capture.cache import Cache
@@ -21,7 +23,9 @@ SPAN_GRAPH = {"layer_spectra_span", "eig_profile_span", "head_spectra"}
 ROW_STATS = {"row_stats", "lookback"}
 ATTENTION_ARRAYS = WHOLE_GRAPH | IN_DEGREES | SPAN_GRAPH | ROW_STATS
 
-QUEUED_WEIGHTS = {"cpu": 0, "cuda": 2**28}  # a GPU solves the graphs of many items at once
+QUEUED_WEIGHTS = {"cpu": 0, "cuda": 2**30}  # a GPU solves the graphs of many items at once
+
+_thread_pools = functools.cache(ThreadpoolController)  # finding the loaded libraries is slow
 
 
 def _handovers(shared: Sequence[int]) -> list[list[int]]:
@@ -38,7 +42,7 @@ def _handovers(shared: Sequence[int]) -> list[list[int]]:
 
 
 class LayerReduction:
-    """Some layers of one kind, for each row of a batch in turn."""
+    """Some layers of one scaling, for each row of a batch in turn."""
 
     def __init__(self, cache: Cache, layers: slice, wanted: set[str], params: ExtractParams) -> None:
         self._cache, self._layers, self._wanted, self._params = cache, layers, wanted, params
@@ -64,10 +68,10 @@ class LayerReduction:
         length, prompt_length, shared = len(row.tokens), len(row.prompt.tokens), self._cache.shared[index]
         queries, keys = self._cache.recorded(self._layers, index, length)
         keys = keys.to(torch.float32, memory_format=torch.contiguous_format)
-        kind, wanted = self._cache.kinds[self._layers.start], self._wanted
+        kinds, wanted = list(self._cache.kinds.values())[self._layers], self._wanted
 
         def tiles(start: int, stop: int) -> Iterator[tuple[int, Tensor]]:
-            return attention_tiles(queries[:, :, start - shared : stop - shared], keys, start, kind)
+            return attention_tiles(queries[:, :, start - shared : stop - shared], keys, start, kinds)
 
         sums = stats = None
         if wanted & (WHOLE_GRAPH | IN_DEGREES):  # only these need the prompt's own rows
@@ -136,7 +140,9 @@ def attention_features(
     layers = range(len(cache.kinds))
     on_cpu = not cache.queries.is_cuda
     # A GPU wants few large calls. On a CPU each core takes a layer, whose tiles then stay in its cache.
-    groups = [list(group) for _, group in groupby(layers, key=None if on_cpu else cache.kinds.get)]
+    groups = [
+        list(group) for _, group in groupby(layers, key=None if on_cpu else lambda i: cache.kinds[i].scaling)
+    ]
 
     def reduce(group: list[int]) -> dict[str, Tensor]:
         reduction = LayerReduction(cache, slice(group[0], group[-1] + 1), wanted, params)
@@ -146,7 +152,8 @@ def attention_features(
         threads = torch.get_num_threads()
         pool = ThreadPoolExecutor(threads, initializer=_single_threaded)
         try:
-            parts = list(pool.map(reduce, groups))
+            with _thread_pools().limit(limits=1, user_api="blas"):
+                parts = list(pool.map(reduce, groups))
         finally:
             pool.shutdown(cancel_futures=True)
             torch.set_num_threads(threads)
@@ -156,6 +163,6 @@ def attention_features(
 
 
 def _single_threaded() -> None:
-    torch.get_num_threads()  # makes torch set this thread up now, so that it does not undo the next line later
+    torch.get_num_threads()  # sets this thread up now, or torch would do so later and undo the next line
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # sharp heads underflow all the time, and subnormal arithmetic is slow

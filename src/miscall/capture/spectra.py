@@ -3,21 +3,38 @@
 import math
 from importlib.util import find_spec
 
+import numpy as np
 import torch
+from scipy.linalg.lapack import ssyev
 from torch import Tensor
 
+from miscall.errors import MiscallError
+
+SHORTEST_FOR_SCIPY = 128  # from here its LAPACK beats torch's; `ssyev` alone lets other threads run meanwhile
 LONGEST_FOR_TRITON = 4096
 
 
 def laplacian(attention: Tensor) -> Tensor:
     """[..., n, n] -> I - D^(-1/2) W D^(-1/2), where W is the symmetrised matrix with no self-loops."""
-    graph = attention + attention.mT  # twice W; the factor cancels
+    graph = (attention + attention.mT).contiguous()  # twice W; the factor cancels
     graph.diagonal(dim1=-2, dim2=-1).zero_()
     degrees = graph.sum(-1)
     scale = torch.where(degrees > 2e-8, degrees.rsqrt(), 0)  # spectral-trust's bound for an isolated node
     graph.mul_(scale[..., :, None]).mul_(-scale[..., None, :])
     graph.diagonal(dim1=-2, dim2=-1).fill_(1)
     return graph.nan_to_num_()  # LAPACK would raise; the caller finds non-finite values in other arrays
+
+
+def _lapack_eigenvalues(matrices: Tensor) -> Tensor:
+    n = matrices.shape[-1]
+    if matrices.is_cuda or n < SHORTEST_FOR_SCIPY:
+        return torch.linalg.eigvalsh(matrices)
+    solved = [
+        ssyev(one.T, compute_v=0, lwork=34 * n, overwrite_a=1) for one in matrices.view(-1, n, n).numpy()
+    ]
+    if any(failed for _, _, failed in solved):
+        raise MiscallError(f"LAPACK did not converge on an attention graph of {n} tokens")
+    return torch.from_numpy(np.stack([values for values, _, _ in solved])).view(matrices.shape[:-1])
 
 
 def eigenvalues(laplacians: list[Tensor]) -> list[Tensor]:
@@ -27,7 +44,7 @@ def eigenvalues(laplacians: list[Tensor]) -> list[Tensor]:
         from miscall.capture.triton_eigen import laplacian_eigenvalues
 
         return laplacian_eigenvalues(laplacians)
-    return [torch.linalg.eigvalsh(matrices).clamp_min_(0) for matrices in laplacians]
+    return [_lapack_eigenvalues(matrices).clamp_min_(0) for matrices in laplacians]
 
 
 def five_metrics(spectrum: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from miscall.capture.prompts import Prompt
 
 
 class SequenceSums:
-    """Over every row: the weight that each key received, its weight on itself, and the head-averaged matrix."""
+    """Over every row: the weight that each key received, its weight on itself, and the heads' mean."""
 
     def __init__(self, like: Tensor, length: int, graph_size: int) -> None:
         layers, heads = like.shape[:2]
@@ -36,7 +36,7 @@ class SequenceSums:
         self.graph[:, :size, :size] = graph[:, :size, :size]
 
     def in_degree_profiles(self, count: int) -> dict[str, Tensor]:
-        """Causal attention has a triangular Laplacian, whose diagonal is its spectrum: [layers, heads, count]."""
+        """[layers, heads, count]. A causal Laplacian is triangular, so its diagonal is its spectrum."""
         length = self.received.shape[-1]
         in_degree = self.received / torch.arange(length, 0, -1, device=self.received.device)
         both = torch.stack([in_degree - self.self_weight, in_degree]).topk(min(count, length)).values

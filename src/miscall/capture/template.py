@@ -1,8 +1,8 @@
 """Messages and tools to prompt text, through the model's own chat template."""
 
 import json
+from bisect import bisect_left
 from datetime import date
-from os.path import commonprefix
 from typing import Any
 
 from jinja2 import TemplateError
@@ -54,10 +54,14 @@ def _one_call_a_turn(messages: list[Message]) -> list[Message]:
     return chat
 
 
+def common_length(text: str, other: str) -> int:
+    return bisect_left(range(len(text)), True, key=lambda last: not other.startswith(text[: last + 1]))
+
+
 def differing_range(text: str, other: str) -> tuple[int, int]:
     """The characters of `text` between what it shares with `other` at its start and at its end."""
-    start = len(commonprefix([text, other]))
-    return start, len(text) - len(commonprefix([text[start:][::-1], other[start:][::-1]]))
+    start = common_length(text, other)
+    return start, len(text) - common_length(text[start:][::-1], other[start:][::-1])
 
 
 class Template:
@@ -76,7 +80,7 @@ class Template:
 
         opened = self.render(MARKED_CHAT, [MARKED_TOOL])
         closed = self.render(MARKED_CHAT, [MARKED_TOOL], header=False)
-        self.header = opened[len(commonprefix([opened, closed])) :]
+        self.header = opened[common_length(opened, closed) :]
         self.after_reply = self._reply({"content": MARK}, [MARKED_TOOL]).rpartition(MARK)[2]
 
     def render(self, messages: list[Message], tools: list[Tool], header: bool = True) -> str:
@@ -106,7 +110,7 @@ class Template:
 
         def written(content: str, calls: list[Message]) -> str:
             whole = self._reply({"content": content, "tool_calls": calls}, tools)
-            return whole[len(commonprefix([whole, opening])) :].removesuffix(self.after_reply)
+            return whole[common_length(whole, opening) :].removesuffix(self.after_reply)
 
         try:
             reply = written(text, calls)

@@ -4,6 +4,7 @@ Householder reflections make the matrix tridiagonal, and bisection on Sturm coun
 torch 2.11's `eigvalsh` loops over the batch above n = 32.
 """
 
+from functools import cache
 from itertools import groupby
 
 import numpy as np
@@ -14,11 +15,11 @@ from torch import Tensor
 
 
 @triton.jit
-def _eigenvalues(matrices, spectra, layout, scratch, WIDTH: tl.constexpr, ROWS: tl.constexpr):  # type: ignore[no-untyped-def]
+def _eigenvalues(jobs, scratch, WIDTH: tl.constexpr, ROWS: tl.constexpr):  # type: ignore[no-untyped-def]
     program = tl.program_id(0).to(tl.int64)
-    n = tl.load(layout + 3 * program).to(tl.int32)
-    matrix = matrices + tl.load(layout + 3 * program + 1)
-    spectrum = spectra + tl.load(layout + 3 * program + 2)
+    n = tl.load(jobs + 3 * program).to(tl.int32)
+    matrix = tl.load(jobs + 3 * program + 1).to(tl.pointer_type(tl.float32))
+    spectrum = tl.load(jobs + 3 * program + 2).to(tl.pointer_type(tl.float32))
     # Threads hand vectors to each other through memory, with a barrier between writing and reading.
     v_at = scratch + 5 * WIDTH * program
     w_at, u_at, diagonal, beside_squared = v_at + WIDTH, v_at + 2 * WIDTH, v_at + 3 * WIDTH, v_at + 4 * WIDTH
@@ -61,7 +62,7 @@ def _eigenvalues(matrices, spectra, layout, scratch, WIDTH: tl.constexpr, ROWS: 
         w = product - 0.5 * tl.sum(product * u) * u
         tl.debug_barrier()
 
-    # Lane j finds eigenvalue j. The pivots of T - guess I that are negative count the eigenvalues below guess.
+    # Lane j finds eigenvalue j. T - guess I has as many negative pivots as T has eigenvalues below guess.
     guess = tl.full([WIDTH], 1.0, tl.float32)
     reach = 0.5
     for _ in range(24):
@@ -77,27 +78,38 @@ def _eigenvalues(matrices, spectra, layout, scratch, WIDTH: tl.constexpr, ROWS: 
     tl.store(spectrum + columns, guess, columns < n)
 
 
+def _jobs(matrices: Tensor, spectra: Tensor) -> np.ndarray:
+    """[matrices, 3]: n, the matrix's address, and its spectrum's."""
+    n = matrices.shape[-1]
+    first = np.array([n, matrices.data_ptr(), spectra.data_ptr()])
+    return first + np.arange(spectra.numel() // n)[:, None] * [0, 4 * n * n, 4 * n]
+
+
 def _width(matrices: Tensor) -> int:
     return max(32, triton.next_power_of_2(matrices.shape[-1]))
 
 
+@cache
+def _stream(device: torch.device, width: int) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device, priority=-1 if width > 512 else 0)
+
+
 def laplacian_eigenvalues(laplacians: list[Tensor]) -> list[Tensor]:
-    """float32 [..., n, n] each, with spectra in [0, 2] -> [..., n] each, ascending."""
-    found: dict[int, Tensor] = {}
-    largest_first = sorted(range(len(laplacians)), key=lambda index: -laplacians[index].shape[-1])
-    for width, group in groupby(largest_first, key=lambda index: _width(laplacians[index])):
-        stacks = {index: laplacians[index] for index in group}
-        shapes = [stack.shape[:-1] for stack in stacks.values()]
-        sizes = np.repeat([shape[-1] for shape in shapes], [shape[:-1].numel() for shape in shapes])
-        layout = np.stack([sizes, np.cumsum(sizes**2) - sizes**2, np.cumsum(sizes) - sizes], axis=1)
-        matrices = torch.cat([stack.flatten() for stack in stacks.values()])
-        spectra, scratch = matrices.new_empty(int(sizes.sum())), matrices.new_empty(len(sizes), 5, width)
-        layout_on_device = torch.from_numpy(layout).to(matrices.device, non_blocking=True)
+    """Contiguous float32 [..., n, n] each, with spectra in [0, 2] -> [..., n] each. Overwrites its input."""
+    device = laplacians[0].device
+    spectra = [stack.new_empty(stack.shape[:-1]) for stack in laplacians]
+    largest_first = sorted(zip(laplacians, spectra, strict=True), key=lambda pair: -pair[0].shape[-1])
+    main, launched = torch.cuda.current_stream(device), []
+    for width, group in groupby(largest_first, key=lambda pair: _width(pair[0])):
+        jobs = torch.from_numpy(np.concatenate([_jobs(*pair) for pair in group]))
+        jobs = jobs.pin_memory().to(device, non_blocking=True)
+        launched.append((width, jobs, spectra[0].new_empty(len(jobs), 5, width)))
+    # A few large matrices keep a few processors busy for long, so each width runs beside the others.
+    for width, jobs, scratch in launched:
         warps = min(16, max(1, width // 64))
-        with torch.cuda.device_of(matrices):
-            _eigenvalues[(len(sizes),)](
-                matrices, spectra, layout_on_device, scratch, width, 512 * warps // width, num_warps=warps
-            )
-        parts = spectra.split([shape.numel() for shape in shapes])
-        found |= {index: part.view(shape) for index, part, shape in zip(stacks, parts, shapes, strict=True)}
-    return [found[index] for index in range(len(laplacians))]
+        _stream(device, width).wait_stream(main)
+        with torch.cuda.stream(_stream(device, width)):
+            _eigenvalues[(len(jobs),)](jobs, scratch, width, 1024 * warps // width, num_warps=warps)
+    for width, _, _ in launched:
+        main.wait_stream(_stream(device, width))
+    return spectra

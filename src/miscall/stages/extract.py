@@ -7,7 +7,6 @@ import time
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -19,7 +18,15 @@ from miscall.capture.model import choose_device, choose_dtype, device_name, load
 from miscall.capture.proof import prove_instrument
 from miscall.capture.ranks import Ranks, joined_ranks, torchrun, under_torchrun
 from miscall.errors import MiscallError
-from miscall.files import file_sha256, json_sha256, read_json, read_rows, validated, write_json
+from miscall.files import (
+    file_sha256,
+    json_sha256,
+    read_json,
+    read_rows,
+    remove_scratch,
+    validated,
+    write_json,
+)
 from miscall.params.extract import ExtractParams, RankParams
 from miscall.params.run import RunSpec
 from miscall.request import Request
@@ -70,34 +77,43 @@ def _extract(study: Study, tag: str, ranks: Ranks) -> None:
         raise MiscallError("the ranks differ in their device, libraries, code or inputs; make them alike")
     journal = Journal(journals_folder(study.root) / f"{tag}-{fingerprint[:16]}")
 
-    proof: dict[str, Any] = {}
-    if ranks.rank == 0:
-        where = f"{device.type} in {about['dtype']}, {about['prompt_route']} tool prompt"
-        print(f"{tag}: {len(prompts)} items through {spec.model} on {where}{reasons}", file=sys.stderr)
-        proof = prove_instrument(extractor, prompts[0])
-    resumed = run_batches(extractor, prompts, journal, ranks)
-    ranks.gather(None)
-    if ranks.rank == 0:
+    if ranks.rank > 0:
+        run_batches(extractor, prompts, journal, ranks)
+        return
+
+    where = f"{device.type} in {about['dtype']}, {about['prompt_route']} tool prompt"
+    print(f"{tag}: {len(prompts)} items through {spec.model} on {where}{reasons}", file=sys.stderr)
+    proof = prove_instrument(extractor, prompts[0])
+    generations, features, meta = (
+        study.generations(tag),
+        study.features(tag),
+        study.run_file(tag, "run_meta.json"),
+    )
+    with journal:
+        resumed = run_batches(extractor, prompts, journal, ranks)
         study.check_params_unchanged()
         if _inputs(study, tag)[2] != inputs:
             raise MiscallError(f"the items or the feature code of {tag} changed during the run; run it again")
-        batch_tokens = write_outputs(prompts, journal, study.generations(tag), study.features(tag), about)
-        facts = {key: about[key] for key in ("model", "revision", "weights", "dtype", "prompt_route")}
-        counts = {"items": len(prompts), "left_out": left_out, "resumed_items": resumed}
-        how = {"ranks": ranks.count, "batch_tokens": batch_tokens, "instrument_errors": proof}
-        when = {"started": f"{started:%Y-%m-%dT%H:%M:%SZ}", "seconds": round(time.perf_counter() - clock, 1)}
-        meta = {
+        for output in (generations, features, meta):
+            remove_scratch(output)
+        features.unlink(missing_ok=True)  # they are written last, so a run that has features is whole
+        facts = {
             "version": 1,
-            **facts,
+            **{key: about[key] for key in ("model", "revision", "weights", "dtype", "prompt_route")},
             **machine,
             "git_commit": _git_commit(study.root),
-            **counts,
-            **how,
-            **when,
+            "items": len(prompts),
+            "left_out": left_out,
+            "resumed_items": resumed,
+            "ranks": ranks.count,
+            "batch_tokens": journal.batch_tokens(),
+            "instrument_errors": proof,
+            "started": f"{started:%Y-%m-%dT%H:%M:%SZ}",
+            "seconds": round(time.perf_counter() - clock, 1),
         }
-        write_json(study.run_file(tag, "run_meta.json"), meta)
+        write_json(meta, facts)
+        write_outputs(prompts, journal, generations, features, about)
         journal.remove()
-    ranks.gather(None)
 
 
 def run(study: Study, name: str) -> None:
@@ -107,6 +123,7 @@ def run(study: Study, name: str) -> None:
         return
     with joined_ranks() as ranks:
         _extract(study, name, ranks)
+        ranks.gather(None)  # no rank returns before the outputs exist
 
 
 if __name__ == "__main__":  # one rank, started by the torchrun above
