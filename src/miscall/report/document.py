@@ -12,6 +12,12 @@ class Strong(str):
     """A cell set in bold."""
 
 
+def split_interval(cell: str) -> tuple[str, str]:
+    """A figure and its bracketed interval, if it has one: where a wide table may break a cell."""
+    figure, bracket, rest = cell.partition(" [")
+    return figure, bracket.lstrip() + rest
+
+
 @dataclass(frozen=True)
 class Table:
     name: str  # of its LaTeX file, so unique in a report

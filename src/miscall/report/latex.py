@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from miscall.report.document import Block, Figure, Part, Section, Strong, Table, leaves
+from miscall.report.document import Block, Figure, Part, Section, Strong, Table, leaves, split_interval
 
 PREFIX = "mc"
+MOST_INTERVALS_IN_A_LINE = 3  # with more, they go beneath their figures, or the table would outgrow the page
 _DIGITS = ("Zero", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
 _SPELLED = {
     **{character: "\\" + character for character in "#$%&_{}"},
@@ -59,7 +60,14 @@ def tabular(table: Table) -> str:
     columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
     lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", _row(table.header), r"\midrule"]
     for opens_group, row in table.lines():
-        lines += [r"\midrule", _row(row)] if opens_group else [_row(row)]
+        lines += [r"\midrule"] * opens_group
+        split = [split_interval(cell) for cell in row[table.labels :]]
+        if sum(bool(interval) for _, interval in split) <= MOST_INTERVALS_IN_A_LINE:
+            lines.append(_row(row))
+        else:
+            beneath = [rf"{{\scriptsize {escaped(interval)}}}" for _, interval in split]
+            lines.append(_row([*row[: table.labels], *(figure for figure, _ in split)]) + "[-2pt]")
+            lines.append(" & ".join([""] * table.labels + beneath) + r" \\[1pt]")
     remarks = [f"% {escaped(text)}" for text in (table.caption, *table.notes)]
     return "\n".join([*remarks, *lines, r"\bottomrule", r"\end{tabular}%"]) + "\n"
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from miscall.report.document import Section
+from miscall.report.document import Section, split_interval
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -31,6 +31,7 @@ def document(title: str, sections: Sequence[Section], images: Mapping[str, bytes
         keep_trailing_newline=True,
     )
     environment.filters["kind"] = lambda value: type(value).__name__
+    environment.filters["split_interval"] = split_interval
     return environment.get_template("page.html").render(
         title=title,
         sections=sections,

@@ -102,9 +102,11 @@ class Grid:
 
     def per_run(
         self, blocks_of: Callable[[Run], Sequence[Block]], tags: Iterable[str] | None = None
-    ) -> list[Part]:
+    ) -> list[Block]:
         runs = [self.runs[tag] for tag in (self.runs if tags is None else tags)]
         parts = (Part(run.label, blocks_of(run), closed=len(runs) > MOST_OPEN_RUNS) for run in runs)
+        if len(self.runs) == 1:
+            return [block for part in parts for block in part.blocks]
         return [part for part in parts if part.blocks]
 
     def footnotes(self, *shown: Any) -> list[str]:

@@ -37,9 +37,11 @@ def section(grid: Grid) -> Section | None:
 def _blocks(found: dict[str, Controls], run: Run) -> list[Block]:
     result = found[run.tag]
     tables = [table(run, result) for table in (_permutation, _ladder, _jensen_gap, _label_efficiency)]
-    blocks: list[Block] = [*result.notes, *(table for table in tables if table.rows)]
+    seeds = f"{len(result.seeds)}, against the main results' {len(run.results.seeds)}"
+    scope = f"The controls are on {result.population}, and their split seeds number {seeds}."
+    blocks: list[Block] = [scope, *result.notes, *(table for table in tables if table.rows)]
     if result.jensen_gap and result.label_efficiency:
-        caption = f"{run.label}: the Jensen gap by layer, and AUC by the number of wrong calls trained on."
+        caption = f"{run.label}: the Jensen gap by layer, and AUC by the share of wrong calls trained on."
         blocks.append(Figure(f"controls-{run.tag}", caption, partial(_draw, result), 2.4))
     return blocks
 
@@ -49,7 +51,7 @@ def _permutation(run: Run, result: Controls) -> Table:
         [
             detector.tier,
             name + run.mark(name),
-            number(run.value(name)),
+            number(detector.populations[result.population].auc),
             number(found.auc),
             number(found.seed_sd),
         ]

@@ -72,6 +72,7 @@ def _blocks(grid: Grid, run: Run) -> list[Block]:
     names = [*grid.featured, *filter(None, [run.headline.strongest_floor])]
     if curves := roc_curves(run.scores, HEADLINE, names, FALSE_ALARMS):
         caption = f"{run.label}: ROC curves averaged over split seeds, whole and at few false alarms."
+        caption = " ".join([caption, *grid.footnotes(run.label, run.mark(*curves))])
         blocks.append(Figure(f"roc-{run.tag}", caption, partial(_draw_roc, grid, run, curves), 2.7))
     return [*blocks, _other_populations(grid, run)]
 
