@@ -15,8 +15,10 @@ from miscall.calls.render import render
 from miscall.capture.extractor import Extractor
 from miscall.capture.model import device_name
 from miscall.detectors.detector import Outputs
-from miscall.detectors.fused.decisions import CUES
-from miscall.detectors.fused.detector import FUSED, Fused
+from miscall.detectors.fused.cues import CUES
+from miscall.detectors.fused.decisions import KINDS
+from miscall.detectors.fused.detector import FUSED
+from miscall.detectors.fused.model import Fused
 from miscall.detectors.fused.noisy_or import Line
 from miscall.detectors.learners.linear import Linear
 from miscall.errors import MiscallError
@@ -30,8 +32,11 @@ def costliest_judge(extractor: Extractor, item: Item) -> Judge:
     """Has every probe that a fit could keep. Its weights are zero, which costs as much as any others."""
     generations, features = extractor.run(extractor.prompts([item])[0], FUSED.reads)
     (evidence,) = FUSED.matrix(Outputs(features, [item], generations))
-    probes = {name: Linear(0 * row, 0 * row, np.zeros(1)) for name, row in evidence.columns.items()}
-    fused = Fused(Line(np.zeros(len(CUES)), 0), probes, Line(np.ones(1), 0), list(FUSED.reads))
+    of_states, of_output = (
+        {name: Linear(0 * row, 0 * row, np.zeros(1)) for name, row in rows.items()}
+        for rows in (dict.fromkeys(KINDS, evidence.states[0]), evidence.columns)
+    )
+    fused = Fused(Line(np.zeros(len(CUES)), 0), of_states, Line(np.ones(1), 0), of_output, list(FUSED.reads))
     return Judge(fused, Calibration(slope=1, intercept=0, threshold=0.5))
 
 

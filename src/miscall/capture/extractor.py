@@ -11,6 +11,7 @@ from torch import Tensor
 from miscall.capture.cache import attention_blocks, head_shape
 from miscall.capture.decoding import Decoding
 from miscall.capture.model import check_architecture, weights_fingerprint
+from miscall.capture.overlap import meanwhile
 from miscall.capture.patches import packed_linears, replaced_forwards
 from miscall.capture.prompts import Prompt, Prompter
 from miscall.capture.recurrent import recurrent_layers
@@ -85,12 +86,16 @@ class Extractor:
         decoding = Decoding(self.model, batch, self.prompter.stop_tokens, depths, self.params)
         with replaced_forwards(self._packed):
             tensors = decoding.run(lambda share: progress(share * (0.65 if attention else 1)))
-        if attention:
-            tensors |= attention_features(
-                decoding.cache, decoding.rows, attention, self.params, lambda share: progress(share * 0.35)
-            )
         outputs = [row.output for row in decoding.rows]
         _check_finite(tensors, batch, outputs)
+        stored = meanwhile(self.model.device, lambda: _stored(tensors))
+        reduced = {}
+        if attention:
+            reduced = attention_features(
+                decoding.cache, decoding.rows, attention, self.params, lambda share: progress(share * 0.35)
+            )
+            _check_finite(reduced, batch, outputs)
+        stored_reduced = meanwhile(self.model.device, lambda: _stored(reduced))
 
         rivals = iter(tensors["rival"].tolist())
         generations, ranges = [], []
@@ -112,11 +117,17 @@ class Extractor:
             "generated_tokens": np.array([len(tokens) for tokens in outputs], np.int32),
             "truncated": np.array([generation.truncated for generation in generations]),
             "char_range": np.array(ranges, np.int32),
-        } | {name: _stored(tensors[name]) for name in ARRAYS if name in tensors}
+            **stored(),
+            **stored_reduced(),
+        }
         return generations, Features([prompt.id for prompt in batch], arrays, self.about)
 
 
-def _stored(values: Tensor) -> np.ndarray:
+def _stored(tensors: dict[str, Tensor]) -> dict[str, np.ndarray]:
+    return {name: _as_array(tensors[name]) for name in ARRAYS if name in tensors}
+
+
+def _as_array(values: Tensor) -> np.ndarray:
     values = values.view(torch.uint16) if values.dtype == torch.bfloat16 else values.float()
     if not values.is_cuda:
         return values.contiguous().numpy()

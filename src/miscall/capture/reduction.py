@@ -12,7 +12,7 @@ from torch import Tensor
 
 from miscall.capture.cache import Cache
 from miscall.capture.decoding import Row
-from miscall.capture.spectra import eigenvalues, five_metrics, laplacian, profile
+from miscall.capture.graphs import Graphs
 from miscall.capture.sums import RowStats, SequenceSums
 from miscall.capture.tiles import attention_tiles
 from miscall.params.extract import ExtractParams
@@ -23,7 +23,6 @@ SPAN_GRAPH = {"layer_spectra_span", "eig_profile_span", "head_spectra"}
 ROW_STATS = {"row_stats", "lookback"}
 ATTENTION_ARRAYS = WHOLE_GRAPH | IN_DEGREES | SPAN_GRAPH | ROW_STATS
 
-QUEUED_WEIGHTS = {"cpu": 0, "cuda": 2**30}  # a GPU solves the graphs of many items at once
 
 _thread_pools = functools.cache(ThreadpoolController)  # finding the loaded libraries is slow
 
@@ -48,17 +47,15 @@ class LayerReduction:
         self._cache, self._layers, self._wanted, self._params = cache, layers, wanted, params
         self._handed_over: dict[int, list[Tensor]] = {}
         self._found: dict[str, list[Tensor]] = defaultdict(list)
-        self._queue: list[tuple[str, Tensor]] = []
-        self._queued_weights = 0
+        self._graphs = Graphs(cache.queries.device)
 
     def run(self, rows: Sequence[Row], progress: Callable[[float], None]) -> dict[str, Tensor]:
         with torch.inference_mode():
             for index, (row, handovers) in enumerate(zip(rows, _handovers(self._cache.shared), strict=True)):
                 self._reduce(index, row, handovers)
-                if self._queued_weights > QUEUED_WEIGHTS[self._cache.queries.device.type]:
-                    self._solve_queue()
                 progress(1 / len(rows))
-            self._solve_queue()
+            for features in self._graphs.features(self._params.profile_eigenvalues):
+                self._keep(features)
             return {
                 name: torch.cat(found, 2).permute(2, 0, 1, 3) if name == "row_stats" else torch.stack(found)
                 for name, found in self._found.items()
@@ -101,32 +98,16 @@ class LayerReduction:
             self._keep(sums.in_degree_profiles(self._params.top_in_degrees))
         if sums and wanted & WHOLE_GRAPH:
             fits = length <= self._params.max_graph_tokens
-            self._enqueue("whole" if fits else "missing", sums.graph if fits else sums.graph[:, :3, :3])
+            self._graphs.add("whole" if fits else "missing", sums.graph if fits else sums.graph[:, :3, :3])
         if stats:
             self._keep(stats.features())
         if wanted & SPAN_GRAPH:
             heads = [span[:, :, 1:]] if "head_spectra" in wanted else []
-            self._enqueue("span", torch.cat([span[:, :, 1:].mean(1, keepdim=True), *heads], dim=1))
+            self._graphs.add("span", torch.cat([span[:, :, 1:].mean(1, keepdim=True), *heads], dim=1))
 
     def _keep(self, features: dict[str, Tensor]) -> None:
         for name in features.keys() & self._wanted:
             self._found[name].append(features[name])
-
-    def _enqueue(self, graph: str, attention: Tensor) -> None:
-        self._queue.append((graph, laplacian(attention)))
-        self._queued_weights += attention.numel()
-
-    def _solve_queue(self) -> None:
-        queue, self._queue, self._queued_weights = self._queue, [], 0
-        count = self._params.profile_eigenvalues
-        for (graph, _), spectrum in zip(queue, eigenvalues([matrices for _, matrices in queue]), strict=True):
-            metrics = five_metrics(spectrum)
-            if graph == "span":  # the head-averaged graph, then each head's
-                self._keep({"layer_spectra_span": metrics[:, 0], "head_spectra": metrics[:, 1:]})
-                self._keep({"eig_profile_span": profile(spectrum[:, 0], count)})
-            else:
-                whole = {"layer_spectra": metrics, "eig_profile": profile(spectrum, count)}
-                self._keep(whole if graph == "whole" else {k: v * torch.nan for k, v in whole.items()})
 
 
 def attention_features(

@@ -21,11 +21,12 @@ def _eigenvalues(jobs, scratch, WIDTH: tl.constexpr, ROWS: tl.constexpr):  # typ
     matrix = tl.load(jobs + 3 * program + 1).to(tl.pointer_type(tl.float32))
     spectrum = tl.load(jobs + 3 * program + 2).to(tl.pointer_type(tl.float32))
     # Threads hand vectors to each other through memory, with a barrier between writing and reading.
-    v_at = scratch + 5 * WIDTH * program
-    w_at, u_at, diagonal, beside_squared = v_at + WIDTH, v_at + 2 * WIDTH, v_at + 3 * WIDTH, v_at + 4 * WIDTH
+    v_at = scratch + 6 * WIDTH * program
+    w_at, u_at, row_sums = v_at + WIDTH, v_at + 2 * WIDTH, v_at + 3 * WIDTH
+    diagonal, beside_squared = v_at + 4 * WIDTH, v_at + 5 * WIDTH
 
-    # Step k owes the matrix the update A -= v w' + w v' of step k - 1. It pays while it multiplies by its own
-    # reflector u, so the matrix is read and written once a step.
+    # Step k owes the matrix the update A -= v w' + w v' of the step before. It pays while it multiplies by
+    # its own reflector u, so the upper triangle is read and written once a step, and the lower one never.
     columns = tl.arange(0, WIDTH)
     v = tl.zeros([WIDTH], tl.float32)
     w = tl.zeros([WIDTH], tl.float32)
@@ -47,20 +48,23 @@ def _eigenvalues(jobs, scratch, WIDTH: tl.constexpr, ROWS: tl.constexpr):  # typ
         tl.store(u_at + columns, u)
         tl.debug_barrier()
 
-        products = tl.zeros([ROWS, WIDTH], tl.float32)
+        column_sums = tl.zeros([WIDTH], tl.float32)
         for top in range(k + 1, n, ROWS):
-            rows = top + tl.arange(0, ROWS)[:, None]
+            rows = top + tl.arange(0, ROWS)
             inside = rows < n
-            cells = matrix + rows * n + columns[None, :]
-            tile = tl.load(cells, inside & live[None, :], other=0.0)
-            tile -= tl.load(v_at + rows, inside, other=0.0) * w[None, :]
-            tile -= tl.load(w_at + rows, inside, other=0.0) * v[None, :]
-            products += tile * tl.load(u_at + rows, inside, other=0.0)
-            tl.store(cells, tile, inside & live[None, :])
-        product = tl.where(live, tl.sum(products, 0), 0.0)
+            cells = matrix + rows[:, None] * n + columns[None, :]
+            upper = (columns[None, :] >= rows[:, None]) & live[None, :]
+            tile = tl.load(cells, upper, other=0.0)
+            tile -= tl.load(v_at + rows, inside, other=0.0)[:, None] * w[None, :]
+            tile -= tl.load(w_at + rows, inside, other=0.0)[:, None] * v[None, :]
+            tl.store(cells, tile, upper)
+            tl.store(row_sums + rows, tl.sum(tl.where(upper, tile * u[None, :], 0.0), 1), inside)
+            mirrored = tile * tl.load(u_at + rows, inside, other=0.0)[:, None]
+            column_sums += tl.sum(tl.where(columns[None, :] > rows[:, None], mirrored, 0.0), 0)
+        tl.debug_barrier()
+        product = tl.where(live, column_sums + tl.load(row_sums + columns, live, other=0.0), 0.0)
         v = u
         w = product - 0.5 * tl.sum(product * u) * u
-        tl.debug_barrier()
 
     # Lane j finds eigenvalue j. T - guess I has as many negative pivots as T has eigenvalues below guess.
     guess = tl.full([WIDTH], 1.0, tl.float32)
@@ -103,13 +107,13 @@ def laplacian_eigenvalues(laplacians: list[Tensor]) -> list[Tensor]:
     for width, group in groupby(largest_first, key=lambda pair: _width(pair[0])):
         jobs = torch.from_numpy(np.concatenate([_jobs(*pair) for pair in group]))
         jobs = jobs.pin_memory().to(device, non_blocking=True)
-        launched.append((width, jobs, spectra[0].new_empty(len(jobs), 5, width)))
+        launched.append((width, jobs, spectra[0].new_empty(len(jobs), 6, width)))
     # A few large matrices keep a few processors busy for long, so each width runs beside the others.
     for width, jobs, scratch in launched:
-        warps = min(16, max(1, width // 64))
+        warps, rows = 16 if width > 512 else max(1, width // 128), min(8, 8192 // width)
         _stream(device, width).wait_stream(main)
         with torch.cuda.stream(_stream(device, width)):
-            _eigenvalues[(len(jobs),)](jobs, scratch, width, 1024 * warps // width, num_warps=warps)
+            _eigenvalues[(len(jobs),)](jobs, scratch, width, rows, num_warps=warps)
     for width, _, _ in launched:
         main.wait_stream(_stream(device, width))
     return spectra
