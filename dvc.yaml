@@ -87,11 +87,13 @@ stages:
         src/miscall/protocol/folds.py, src/miscall/protocol/results.py, src/miscall/protocol/scores.py,
         src/miscall/protocol/summary.py, src/miscall/stages/__init__.py, src/miscall/stages/_labelled.py,
         src/miscall/stages/_panel.py, src/miscall/stages/evaluate.py, src/miscall/detectors/fused/__init__.py,
-        src/miscall/detectors/fused/decisions.py, src/miscall/detectors/fused/detector.py,
-        src/miscall/detectors/fused/grounding.py, src/miscall/detectors/fused/noisy_or.py,
-        src/miscall/detectors/fused/ridge.py, src/miscall/detectors/learners/__init__.py,
-        src/miscall/detectors/learners/descent.py, src/miscall/detectors/learners/linear.py,
-        src/miscall/detectors/learners/logistic.py, src/miscall/detectors/learners/trees.py,
+        src/miscall/detectors/fused/cues.py, src/miscall/detectors/fused/decisions.py,
+        src/miscall/detectors/fused/detector.py, src/miscall/detectors/fused/grounding.py,
+        src/miscall/detectors/fused/learner.py, src/miscall/detectors/fused/model.py,
+        src/miscall/detectors/fused/noisy_or.py, src/miscall/detectors/fused/ridge.py,
+        src/miscall/detectors/learners/__init__.py, src/miscall/detectors/learners/descent.py,
+        src/miscall/detectors/learners/linear.py, src/miscall/detectors/learners/logistic.py,
+        src/miscall/detectors/learners/trees.py,
         ]
       outs: [
         "data/runs/${key}/scores.npz", "data/runs/${key}/results.json", "data/receipts/evaluate-${key}.json",
@@ -145,11 +147,13 @@ stages:
         src/miscall/protocol/results.py, src/miscall/protocol/scores.py, src/miscall/protocol/summary.py,
         src/miscall/stages/__init__.py, src/miscall/stages/_labelled.py, src/miscall/stages/_panel.py,
         src/miscall/stages/transfer.py, src/miscall/detectors/fused/__init__.py,
-        src/miscall/detectors/fused/decisions.py, src/miscall/detectors/fused/detector.py,
-        src/miscall/detectors/fused/grounding.py, src/miscall/detectors/fused/noisy_or.py,
-        src/miscall/detectors/fused/ridge.py, src/miscall/detectors/learners/__init__.py,
-        src/miscall/detectors/learners/descent.py, src/miscall/detectors/learners/linear.py,
-        src/miscall/detectors/learners/logistic.py, src/miscall/detectors/learners/trees.py,
+        src/miscall/detectors/fused/cues.py, src/miscall/detectors/fused/decisions.py,
+        src/miscall/detectors/fused/detector.py, src/miscall/detectors/fused/grounding.py,
+        src/miscall/detectors/fused/learner.py, src/miscall/detectors/fused/model.py,
+        src/miscall/detectors/fused/noisy_or.py, src/miscall/detectors/fused/ridge.py,
+        src/miscall/detectors/learners/__init__.py, src/miscall/detectors/learners/descent.py,
+        src/miscall/detectors/learners/linear.py, src/miscall/detectors/learners/logistic.py,
+        src/miscall/detectors/learners/trees.py,
         ]
       outs: ["data/transfers/${key}", "data/receipts/transfer-${key}.json"]
 
@@ -175,11 +179,13 @@ stages:
         src/miscall/protocol/results.py, src/miscall/protocol/scores.py, src/miscall/protocol/summary.py,
         src/miscall/stages/__init__.py, src/miscall/stages/_labelled.py, src/miscall/stages/_panel.py,
         src/miscall/stages/controls.py, src/miscall/detectors/fused/__init__.py,
-        src/miscall/detectors/fused/decisions.py, src/miscall/detectors/fused/detector.py,
-        src/miscall/detectors/fused/grounding.py, src/miscall/detectors/fused/noisy_or.py,
-        src/miscall/detectors/fused/ridge.py, src/miscall/detectors/learners/__init__.py,
-        src/miscall/detectors/learners/descent.py, src/miscall/detectors/learners/linear.py,
-        src/miscall/detectors/learners/logistic.py, src/miscall/detectors/learners/trees.py,
+        src/miscall/detectors/fused/cues.py, src/miscall/detectors/fused/decisions.py,
+        src/miscall/detectors/fused/detector.py, src/miscall/detectors/fused/grounding.py,
+        src/miscall/detectors/fused/learner.py, src/miscall/detectors/fused/model.py,
+        src/miscall/detectors/fused/noisy_or.py, src/miscall/detectors/fused/ridge.py,
+        src/miscall/detectors/learners/__init__.py, src/miscall/detectors/learners/descent.py,
+        src/miscall/detectors/learners/linear.py, src/miscall/detectors/learners/logistic.py,
+        src/miscall/detectors/learners/trees.py,
         ]
       outs: ["data/runs/${item}/controls.json", "data/receipts/controls-${item}.json"]
 
@@ -204,12 +210,13 @@ stages:
         src/miscall/protocol/crossfit.py, src/miscall/protocol/folds.py, src/miscall/protocol/results.py,
         src/miscall/protocol/scores.py, src/miscall/protocol/summary.py, src/miscall/stages/__init__.py,
         src/miscall/stages/_labelled.py, src/miscall/stages/_panel.py, src/miscall/stages/multiturn.py,
-        src/miscall/detectors/fused/__init__.py, src/miscall/detectors/fused/decisions.py,
-        src/miscall/detectors/fused/detector.py, src/miscall/detectors/fused/grounding.py,
-        src/miscall/detectors/fused/noisy_or.py, src/miscall/detectors/fused/ridge.py,
-        src/miscall/detectors/learners/__init__.py, src/miscall/detectors/learners/descent.py,
-        src/miscall/detectors/learners/linear.py, src/miscall/detectors/learners/logistic.py,
-        src/miscall/detectors/learners/trees.py,
+        src/miscall/detectors/fused/__init__.py, src/miscall/detectors/fused/cues.py,
+        src/miscall/detectors/fused/decisions.py, src/miscall/detectors/fused/detector.py,
+        src/miscall/detectors/fused/grounding.py, src/miscall/detectors/fused/learner.py,
+        src/miscall/detectors/fused/model.py, src/miscall/detectors/fused/noisy_or.py,
+        src/miscall/detectors/fused/ridge.py, src/miscall/detectors/learners/__init__.py,
+        src/miscall/detectors/learners/descent.py, src/miscall/detectors/learners/linear.py,
+        src/miscall/detectors/learners/logistic.py, src/miscall/detectors/learners/trees.py,
         ]
       outs: ["data/runs/${item}/multiturn.json", "data/receipts/multiturn-${item}.json"]
 
@@ -255,11 +262,13 @@ stages:
         src/miscall/protocol/auc.py, src/miscall/protocol/crossfit.py, src/miscall/protocol/folds.py,
         src/miscall/protocol/results.py, src/miscall/protocol/summary.py, src/miscall/stages/__init__.py,
         src/miscall/stages/_labelled.py, src/miscall/stages/fit.py, src/miscall/detectors/fused/__init__.py,
-        src/miscall/detectors/fused/decisions.py, src/miscall/detectors/fused/detector.py,
-        src/miscall/detectors/fused/grounding.py, src/miscall/detectors/fused/noisy_or.py,
-        src/miscall/detectors/fused/ridge.py, src/miscall/detectors/learners/__init__.py,
-        src/miscall/detectors/learners/descent.py, src/miscall/detectors/learners/linear.py,
-        src/miscall/detectors/learners/logistic.py, src/miscall/detectors/learners/trees.py,
+        src/miscall/detectors/fused/cues.py, src/miscall/detectors/fused/decisions.py,
+        src/miscall/detectors/fused/detector.py, src/miscall/detectors/fused/grounding.py,
+        src/miscall/detectors/fused/learner.py, src/miscall/detectors/fused/model.py,
+        src/miscall/detectors/fused/noisy_or.py, src/miscall/detectors/fused/ridge.py,
+        src/miscall/detectors/learners/__init__.py, src/miscall/detectors/learners/descent.py,
+        src/miscall/detectors/learners/linear.py, src/miscall/detectors/learners/logistic.py,
+        src/miscall/detectors/learners/trees.py,
         ]
       outs: ["guards/${key}", "data/receipts/fit-${key}.json"]
 

@@ -187,7 +187,11 @@ probes:
   trees: {count: 60, depth: 3, learning_rate: 0.1, bins: 32}
   mlp: {units: 512, dropout: 0.1, max_inputs: 1024}
   adam: {learning_rate: 0.001, weight_decay: 0.01, batch: 64, max_epochs: 60, patience: 8}
-  fused: {inner_folds: 5, cue_penalty: 2, probe_shrinkage: 1, stack_penalty: 5}
+  fused:
+    penalty: 4  # pulls each cue's weight towards its prior
+    shrinkage: 1  # ridge penalty of its probes, per column
+    inner_folds: 5
+    min_gain: 3  # in held-out log-likelihood, for a probe of the whole output to join
 
 # What `miscall fit` aims at, unless its options or the grid say otherwise.
 guard:

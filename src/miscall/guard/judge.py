@@ -9,7 +9,8 @@ from safetensors.numpy import load_file, save
 from scipy.special import expit
 
 from miscall.detectors.detector import Outputs
-from miscall.detectors.fused.detector import Evidence, Fused, reading
+from miscall.detectors.fused.detector import reading
+from miscall.detectors.fused.model import Evidence, Fused
 from miscall.detectors.view import View
 from miscall.errors import MiscallError
 from miscall.files import file_sha256, written_whole

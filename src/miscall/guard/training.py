@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from miscall.detectors.fused.detector import fit_fused
+from miscall.detectors.fused.learner import fit_fused
 from miscall.detectors.fused.noisy_or import fit_noisy_or
 from miscall.detectors.view import View
 from miscall.errors import MiscallError

@@ -35,9 +35,9 @@ class AdamParams(Checked):
 
 class FusedParams(Checked):
     inner_folds: int = Field(ge=2)
-    cue_penalty: PositiveFloat
-    probe_shrinkage: PositiveFloat
-    stack_penalty: PositiveFloat
+    penalty: PositiveFloat
+    shrinkage: PositiveFloat
+    min_gain: NonNegativeFloat
 
 
 class ProbeParams(Section):

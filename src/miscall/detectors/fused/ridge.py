@@ -1,24 +1,35 @@
 """A probe whose held-out scores cost nothing: ridge regression, with each tool left out in closed form."""
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from miscall.detectors.learners.linear import Linear, standardised
 from miscall.detectors.learners.logistic import gram_matrix
 
+FREE = 1e3  # a constant in the kernel acts as an intercept, and so large a one is as good as unpenalised
+
 
 def ridge(x: np.ndarray, y: np.ndarray, groups: np.ndarray, shrinkage: float) -> tuple[Linear, np.ndarray]:
-    """The probe, and each item's score from a probe fitted without its group. Needs two groups.
+    """The probe, and each row's score from the probe that is fitted without its group.
 
-    x: [items, columns]. The penalty is `shrinkage` times the number of columns.
+    x: [rows, columns], of two groups or more. The penalty is `shrinkage` times the number of columns.
     """
     z, mean, gain = standardised(x)
-    penalty, target = shrinkage * z.shape[1], y - y.mean()
-    # A constant in the kernel is a free intercept. Without it, centring would give a left-out label away.
-    inverse = np.linalg.inv(gram_matrix(z) / penalty + np.eye(len(z)) + 1e3)
-    alpha = inverse @ target
-    held_out = np.empty(len(y))
-    order = np.argsort(groups, kind="stable")
+    penalty, target, wide = shrinkage * z.shape[1], y - y.mean(), z.shape[1] >= len(z)
+    # With H the hat matrix, the columns of `root` have the products I - H if wide, and else H - 1 / rows.
+    gram = gram_matrix(z) / penalty + FREE if wide else gram_matrix(z.T) / penalty
+    lower = np.linalg.cholesky(gram + np.eye(len(gram)))
+    root = solve_triangular(lower, np.eye(len(z)) if wide else z.T / np.sqrt(penalty), lower=True)
+    if wide:
+        residuals = target @ root.T @ root
+        weight, bias = (residuals / penalty).astype(z.dtype) @ z, FREE * residuals.sum()
+    else:
+        residuals = target - target @ root.T @ root
+        weight, bias = solve_triangular(lower, root @ target, trans="T", lower=True) / np.sqrt(penalty), 0
+
+    held_out, order = np.empty(len(y)), np.argsort(groups, kind="stable")
     for rows in np.split(order, np.unique(groups[order], return_index=True)[1][1:]):
-        held_out[rows] = target[rows] - np.linalg.solve(inverse[np.ix_(rows, rows)], alpha[rows])
-    weight = (alpha / penalty).astype(z.dtype) @ z * gain
-    return Linear(mean, weight, np.array([1e3 * alpha.sum()])), held_out
+        block = root[:, rows].T @ root[:, rows]
+        block = block if wide else np.eye(len(rows)) - block - 1 / len(y)
+        held_out[rows] = target[rows] - np.linalg.solve(block, residuals[rows])
+    return Linear(mean, (weight * gain).astype(z.dtype), np.array([float(bias)])), held_out

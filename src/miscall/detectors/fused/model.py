@@ -1,0 +1,121 @@
+"""What `fused` reads of an output, and how a fitted one turns that into a score."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from miscall.detectors.attention import value_attention
+from miscall.detectors.detector import RIVALS
+from miscall.detectors.fused.cues import CUES, cue_table
+from miscall.detectors.fused.decisions import KINDS, Decision, decisions
+from miscall.detectors.fused.noisy_or import Line, hazard, logit_of
+from miscall.detectors.learners.linear import Linear
+from miscall.detectors.logits import log_confidence
+from miscall.detectors.residual import token_role, token_states
+from miscall.detectors.view import View
+
+
+def in_degree_bands(item: View) -> np.ndarray:
+    """Each head's lapeigvals, summed over ranks 0, 1, 2-3, 4-7 and so on, so that no k has to be chosen."""
+    ranks = item["lapeigvals"].shape[-1]
+    return np.add.reduceat(item["lapeigvals"], [0, *2 ** np.arange((ranks - 1).bit_length())], axis=-1)
+
+
+CONFIDENCE = ["logprob", "entropy", "margin", RIVALS]
+# Probes of the whole output: name -> the array that it needs, and its columns.
+PROBES: dict[str, tuple[str, Callable[[View], np.ndarray]]] = {
+    "confidence": ("logprob", log_confidence),
+    "per_head": ("head_spectra", itemgetter("head_spectra")),
+    "value_attention": ("row_stats", value_attention),
+    "lapeigvals": ("lapeigvals", in_degree_bands),
+    "token_role": ("residual", token_role),
+}
+
+
+class Evidence(NamedTuple):
+    """Of one output. What comes from an array that was not given is left out."""
+
+    decisions: list[Decision]
+    cues: np.ndarray  # [decisions, CUES]
+    states: np.ndarray  # [decisions, width or 0]: the mean residual state of each one's tokens
+    columns: dict[str, np.ndarray]  # by probe
+
+
+def evidence(item: View) -> Evidence:
+    made = list(decisions(item))
+    by_token = token_states(item) if "residual" in item.arrays else np.zeros((len(item.char_range) + 1, 0))
+    states = np.stack([by_token[one.tokens if len(one.tokens) else [-1]].mean(axis=0) for one in made])
+    given = {name: features for name, (array, features) in PROBES.items() if array in item.arrays}
+    columns = {name: np.ravel(features(item)).astype(np.float32) for name, features in given.items()}
+    return Evidence(made, cue_table(item, made), states, columns)
+
+
+def any_wrong(logits: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """Noisy-or: from the log-odds of all the decisions of `x`, each output's log-odds that any is wrong."""
+    return logit_of(np.add.reduceat(hazard(logits), np.cumsum([0, *(len(one.cues) for one in x[:-1])])))
+
+
+@dataclass(frozen=True)
+class Fused:
+    """Every probe is already multiplied by its weight, and those of no weight are gone."""
+
+    cues: Line
+    state_probes: Mapping[str, Linear]  # by kind of decision; they add to its log-odds
+    stack: Line  # of the log-odds that any decision is wrong
+    output_probes: Mapping[str, Linear]  # they add to the score
+    reads: list[str]  # the arrays that all this needs
+
+    @property
+    def chosen(self) -> Mapping[str, Any]:
+        return {"probes": " + ".join(self.output_probes) or "none"}
+
+    def _logits(self, one: Evidence) -> np.ndarray:
+        logits = self.cues.logits(one.cues)
+        for kind, probe in self.state_probes.items():
+            logits += one.cues[:, KINDS.index(kind)] * probe.score(one.states)
+        return logits
+
+    def score(self, x: np.ndarray) -> np.ndarray:
+        scores = self.stack.logits(any_wrong(np.concatenate([self._logits(one) for one in x]), x)[:, None])
+        for name, probe in self.output_probes.items():
+            scores += probe.score(np.stack([one.columns[name] for one in x]))
+        return scores
+
+    def shares(self, one: Evidence) -> np.ndarray:
+        """[decisions]: each one's part of the output's hazard."""
+        hazards = hazard(self._logits(one))
+        return hazards / hazards.sum()
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Cues and probes go by name, so a later release may add some, but must not change what one means."""
+        numbers = {f"cue.{cue}": weight for cue, weight in zip(CUES, self.cues.weight, strict=True)}
+        numbers |= {
+            "bias": self.cues.bias,
+            "stack.weight": self.stack.weight[0],
+            "stack.bias": self.stack.bias,
+        }
+        arrays = {name: np.array([value], np.float64) for name, value in numbers.items()}
+        for name, probe in (*self.state_probes.items(), *self.output_probes.items()):
+            arrays |= {f"probe.{name}.{key}": values for key, values in probe.arrays().items()}
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], reads: list[str]) -> "Fused":
+        """Raises KeyError for an array that is missing, or that this release does not know."""
+        left = dict(arrays)
+
+        def probes(names: Any) -> dict[str, Linear]:
+            kept = [name for name in names if f"probe.{name}.weight" in left]
+            return {
+                n: Linear(*(left.pop(f"probe.{n}.{key}") for key in ("mean", "weight", "bias"))) for n in kept
+            }
+
+        cues = Line(np.array([left.pop(f"cue.{cue}", [0])[0] for cue in CUES]), left.pop("bias")[0])
+        stack = Line(left.pop("stack.weight"), left.pop("stack.bias")[0])
+        fused = cls(cues, probes(KINDS), stack, probes(PROBES), reads)
+        if left:
+            raise KeyError(min(left))
+        return fused
