@@ -59,6 +59,7 @@ def test_the_solver_equals_scikit_learn_at_every_c_in_both_spaces(columns):
         (lapeigvals_probe, (10, 30), 12),
         (lapeigvals_probe, (10, 6), 40),
         (lapeigvals_probe, (10, 100), 60),
+        (lapeigvals_probe, (10, 100), 24),
     ],
 )
 def test_whole_probes_equal_scikit_learns_pipeline_at_a_tight_tolerance(learner, shape, components):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from miscall.detectors.learners.logistic import gram_matrix, logistic_path, principal_axes
+from miscall.detectors.learners.logistic import gram_matrix, logistic_path, principal_path
 from miscall.protocol.auc import auc, column_aucs
 from miscall.protocol.crossfit import Training, Unavailable
 
@@ -75,9 +75,7 @@ def probe(
             gram, summed = gram_matrix(z[:, summed:width]) + (0 if gram is None else gram), width
         try:
             if components and min(len(z) - 1, width) > components:  # else PCA only rotates, which L2 ignores
-                axes = principal_axes(part, components, gram)
-                weights, biases = logistic_path(part @ axes, train.y, cs)
-                weights = weights @ axes.T
+                weights, biases = principal_path(part, train.y, cs, components, gram)
             else:
                 weights, biases = logistic_path(part, train.y, cs, gram)
         except np.linalg.LinAlgError as error:

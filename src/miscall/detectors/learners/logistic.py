@@ -31,19 +31,27 @@ def gram_matrix(z: np.ndarray) -> np.ndarray:
     return gram
 
 
-def principal_axes(z: np.ndarray, count: int, gram: np.ndarray | None = None) -> np.ndarray:
-    """[columns, at most count]: orthonormal directions of greatest variance of the centred rows `z`."""
-    wide = z.shape[1] >= len(z)
-    if gram is None:
-        gram = gram_matrix(z if wide else z.T)
+def top_eigenpairs(gram: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """At most `count` of the greatest eigenvalues, less any that are float32 rounding, with vectors."""
     if len(gram) > 3 * count:
-        variances, vectors = eigh(gram, subset_by_index=(len(gram) - count, len(gram) - 1))
+        # Reducing a large matrix is bound by memory, and float32 halves that. It only has to find a wider
+        # subspace that holds the vectors, and float64 then picks them out of it (Rayleigh-Ritz).
+        wider = (len(gram) - count - count // 4, len(gram) - 1)
+        basis = eigh(gram.astype(np.float32), subset_by_index=wider)[1].astype(np.float64)
+        values, rotation = eigh(basis.T @ (gram @ basis), basis.T @ basis)
+        vectors = basis @ rotation
     else:
-        variances, vectors = (part[..., -count:] for part in np.linalg.eigh(gram))
-    real = variances > 1e-6 * variances[-1]  # the rest is float32 rounding
-    if not wide:
-        return vectors[:, real].astype(z.dtype)
-    return z.T @ (vectors[:, real] / np.sqrt(variances[real])).astype(z.dtype)
+        values, vectors = np.linalg.eigh(gram)
+    kept = np.flatnonzero(values > 1e-6 * values[-1])[-count:]
+    return values[kept], vectors[:, kept]
+
+
+def principal_axes(z: np.ndarray, count: int) -> np.ndarray:
+    """[columns, at most count]: orthonormal directions of greatest variance of the centred rows `z`."""
+    if z.shape[1] < len(z):
+        return top_eigenpairs(gram_matrix(z.T), count)[1].astype(z.dtype)
+    variances, vectors = top_eigenpairs(gram_matrix(z), count)
+    return z.T @ (vectors / np.sqrt(variances)).astype(z.dtype)
 
 
 def _solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -130,3 +138,17 @@ def logistic_path(
     exact = z.astype(np.float64)
     alphas, biases = _newton_path(gram_matrix(exact), y, cs, dual=True)
     return (alphas @ exact).astype(z.dtype), biases
+
+
+def principal_path(
+    z: np.ndarray, y: np.ndarray, cs: Sequence[float], count: int, gram: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """`logistic_path` on `count` principal components, with its weights brought back to the columns of z."""
+    if gram is None:
+        axes = principal_axes(z, count)
+        weights, biases = logistic_path(z @ axes, y, cs)
+        return weights @ axes.T, biases
+    # The Gram matrix's eigenvectors are the components, scaled, so the wide axes are never formed.
+    variances, vectors = top_eigenpairs(gram, count)
+    weights, biases = logistic_path(vectors * np.sqrt(variances), y, cs)
+    return ((weights / np.sqrt(variances)) @ vectors.T).astype(z.dtype) @ z, biases
