@@ -27,7 +27,9 @@ presets:
     multiturn: [granite_multiturn]
     drifts:
       granite_bfcl: {run: granite_bfcl_all, rerun: granite_bfcl_again}
-    guards: {}
+    guards:
+      granite_bfcl: {run: granite_bfcl_all}
+      granite_live: {run: granite_live}
 
   paper:  # needs a GPU, and access to the gated Llama and Gemma models
     name: paper
@@ -179,10 +181,13 @@ evaluate:
   false_alarms: 0.05  # where recall is read
   min_mode_items: 20  # a rarer failure mode gets no AUC of its own
 
-# How detectors learn. Of a list, validation AUC picks one; ties go to the smaller.
+# The detectors' features, and how they learn. Of a list, validation AUC picks one; ties go to the smaller.
 probes:
   c: [0.01, 0.1, 1, 10]  # inverse strength of the L2 penalty
   top_k: [5, 10, 25, 50, 100]  # in-degrees per head, for lapeigvals and sink_probe
+  text_judge: {longest_ngram: 4, buckets: 2048}  # character n-grams, from pairs up, are hashed into buckets
+  confidence: {lowest: 5, unsure_below: 0.5}  # tokens in lowest_k_logprob; probability for unsure_share
+  gram_spectrum: {shares: 8, logs: 10}  # how many top eigenvalues give their share, and their mean logarithm
   lapeigvals: {components: 512, c: 1}
   trees: {count: 60, depth: 3, learning_rate: 0.1, bins: 32}
   mlp: {units: 512, dropout: 0.1, max_inputs: 1024}

@@ -1,16 +1,22 @@
 """Features against values worked out from their definitions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from miscall.calls.render import DIALECTS, render
 from miscall.detectors.floor import COUNTS
+from miscall.detectors.logits import log_confidence
 from miscall.detectors.panel import PANEL
 from miscall.detectors.view import View
+from miscall.params.probes import ProbeParams
 from miscall.request import Generation, Request
 from miscall.store import Features
+from miscall.study import Study
 from tests.protocol.synthetic import PARAMETERS, token_ranges
 
+SETTINGS = Study().params(ProbeParams)
 TOOLS = [{"name": "forecast", "parameters": PARAMETERS}, {"name": "clock", "parameters": {}}]
 CALL = '{"name": "forecast", "arguments": {"city": "Oslo", "days": 490}}'
 
@@ -25,8 +31,7 @@ def view_of(text=CALL, axes=None, asked="Oslo, 940 days", **arrays):
     request = Request(id="a", messages=[{"role": "user", "content": asked}], tools=TOOLS)
     output = Generation(id="a", prompt="", text=text, token_ids=[], truncated=False, rivals=[])
     view = View.of(Features(["a"], floor, axes or {}), 0, request, output)
-    view.arrays.update(arrays)
-    return view
+    return replace(view, arrays=arrays, probes=SETTINGS)
 
 
 def words(view, tokens):
@@ -70,9 +75,24 @@ def test_confidence_summaries():
         "a b c", logprob=-np.array([0.0, 1, 2, 3, 0.5, 2.5]), entropy=np.array([1.0, 4, 0, 0, 5, 2])
     )
     expected = {"mean_logprob": -1.5, "min_logprob": -3, "sum_logprob": -9, "perplexity": np.exp(1.5)}
-    expected |= {"lowest5_logprob": -1.8, "unsure_share": 4 / 6}
+    expected |= {"lowest_k_logprob": -1.8, "unsure_share": 4 / 6}
     expected |= {"mean_entropy": 2, "max_entropy": 5, "last_entropy": 2}
     assert {name: PANEL[name].features(view) for name in expected} == pytest.approx(expected)
+
+
+def test_features_follow_the_parameters_and_a_guards_do_not(tmp_path):
+    (tmp_path / "params.yaml").write_text(
+        "probes: {confidence: {lowest: 2, unsure_below: 0.1}, gram_spectrum: {shares: 20, logs: 2},"
+        " text_judge: {longest_ngram: 2, buckets: 16}}"
+    )
+    arrays = {"logprob": -np.arange(6.0), "entropy": np.ones(6), "residual": np.eye(6)[:, None]}
+    usual = view_of("a b c", axes={"depth": [1], "probe_depths": [1]}, **arrays)
+    view = replace(usual, probes=Study(tmp_path).params(ProbeParams))
+    assert [PANEL[name].features(view) for name in ("lowest_k_logprob", "unsure_share")] == [-4.5, 0.5]
+    assert PANEL["gram_spectrum"].features(view).shape == (1, 23)
+    assert len(PANEL["text_judge"].features(view)) == len(COUNTS) + 2 * 16
+    assert list(PANEL["confidence_probe"].features(view)) != list(log_confidence(view))
+    assert list(log_confidence(view)) == list(log_confidence(replace(usual, probes=None)))
 
 
 def test_pooling_by_role():

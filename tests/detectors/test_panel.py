@@ -81,7 +81,9 @@ def test_scores_one_new_item_from_its_declared_arrays_alone(detector, runs):
     arrays = {name: stored.of_item(name, index) for name in names}
     arrays = {n: a if a.ndim == stored.arrays[n].ndim else a[None] for n, a in arrays.items()}
     request = Request(id="new", messages=run.items[index].messages, tools=run.items[index].tools)
-    alone = Outputs(Features(["new"], arrays, stored.about), [request], [run.outputs.generations[index]])
+    alone = Outputs(
+        Features(["new"], arrays, stored.about), [request], [run.outputs.generations[index]], SETTINGS
+    )
     in_batch = model.score(examples.x[split.test])[0]
     assert model.score(detector.matrix(alone)) == pytest.approx([in_batch], rel=1e-4, abs=1e-4)
 

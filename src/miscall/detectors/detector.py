@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from miscall.detectors.view import View
+from miscall.params.probes import ProbeParams
 from miscall.protocol.crossfit import Learner, Unavailable
 from miscall.request import Generation, Request
 from miscall.store import ARRAYS, TIERS, Features, Tier, is_per_token
@@ -18,8 +19,14 @@ TIER_OF: dict[str, Tier] = {name: array.tier for name, array in ARRAYS.items()} 
 class Outputs:
     """The items that detectors are applied to: a whole run, or one new call held in memory."""
 
-    def __init__(self, features: Features, requests: Sequence[Request], generations: Sequence[Generation]):
-        self.features, self.generations = features, generations
+    def __init__(
+        self,
+        features: Features,
+        requests: Sequence[Request],
+        generations: Sequence[Generation],
+        probes: ProbeParams | None = None,
+    ) -> None:
+        self.features, self.generations, self.probes = features, generations, probes
         pairs = enumerate(zip(requests, generations, strict=True))
         self.floor = [View.of(features, index, *pair) for index, pair in pairs]
 
@@ -41,7 +48,7 @@ class Outputs:
             if name != RIVALS and 0 in self.features.arrays[name].shape[1:]:
                 raise Unavailable(f"the {name} array of this model is empty")
         for index, view in enumerate(self.floor):
-            yield replace(view, arrays={name: self._read(name, index) for name in reads})
+            yield replace(view, arrays={name: self._read(name, index) for name in reads}, probes=self.probes)
 
 
 @dataclass(frozen=True)

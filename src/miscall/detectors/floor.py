@@ -9,7 +9,6 @@ from miscall.detectors.detector import Detector
 from miscall.detectors.learners.linear import one_hot_probe, probe, sign
 from miscall.detectors.view import View
 
-NGRAM_SIZES, NGRAM_BUCKETS = (2, 4), 2048
 COUNTS = ("calls", "unreadable", "arguments", "value_characters", "not_in_request", "tools", *VIOLATIONS)
 
 
@@ -39,7 +38,10 @@ def text_judge(item: View) -> np.ndarray:
 
     asked = [message.get("content") or "" for message in item.messages if message["role"] == "user"]
     texts = [text.encode(errors="replace") for text in (asked[-1] if asked else "", item.text)]
-    ngrams = HashingVectorizer(analyzer="char", ngram_range=NGRAM_SIZES, n_features=NGRAM_BUCKETS)
+    settings = item.settings.text_judge
+    ngrams = HashingVectorizer(
+        analyzer="char", ngram_range=(2, settings.longest_ngram), n_features=settings.buckets
+    )
     return np.concatenate([np.log1p(counts), ngrams.transform(texts).toarray().ravel()])
 
 

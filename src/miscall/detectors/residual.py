@@ -8,7 +8,6 @@ from miscall.detectors.learners.descent import max_over_tokens, mlp
 from miscall.detectors.learners.linear import probe
 from miscall.detectors.view import View
 
-TOP_SHARES, TOP_LOGS = 8, 10
 SMALLEST = 1e-6  # for the logarithm of the eigenvalues that a short span does not have
 
 
@@ -29,15 +28,16 @@ def token_states(item: View) -> np.ndarray:
 
 
 def gram_spectrum(item: View) -> np.ndarray:
-    """[depths, 11]"""
+    """[depths, shares + 3]"""
+    top = item.settings.gram_spectrum
     states = item["residual"].swapaxes(0, 1)[_probe_depths(item)].astype(np.float64)
     states -= states.mean(axis=1, keepdims=True)
     eigenvalues = np.linalg.eigvalsh(states @ states.swapaxes(1, 2))[:, ::-1].clip(0)
-    eigenvalues = np.pad(eigenvalues, [(0, 0), (0, TOP_LOGS)])
+    eigenvalues = np.pad(eigenvalues, [(0, 0), (0, max(top.shares, top.logs))])
     shares = eigenvalues / eigenvalues.sum(axis=1, keepdims=True).clip(SMALLEST)
     entropy = entr(shares).sum(axis=1)
-    mean_log = np.log(eigenvalues[:, :TOP_LOGS] + SMALLEST).mean(axis=1)
-    return np.column_stack([shares[:, :TOP_SHARES], np.exp(entropy), mean_log, entropy])
+    mean_log = np.log(eigenvalues[:, : top.logs] + SMALLEST).mean(axis=1)
+    return np.column_stack([shares[:, : top.shares], np.exp(entropy), mean_log, entropy])
 
 
 def residual_dynamics(item: View) -> list[np.ndarray]:

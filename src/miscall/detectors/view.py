@@ -11,6 +11,7 @@ import numpy as np
 
 from miscall.calls.output import Parsed, Range
 from miscall.calls.parser import parse
+from miscall.params.probes import ProbeParams
 from miscall.request import Generation, Request
 from miscall.store import Features
 
@@ -57,6 +58,13 @@ class View:
     char_range: np.ndarray  # [tokens, 2]
     axes: Mapping[str, Any]  # the true depths behind the layer and depth axes; see `store.Features`
     arrays: Mapping[str, Any] = field(default_factory=dict)
+    probes: ProbeParams | None = None  # a guard has none, so that no parameter changes what it has saved
+
+    @property
+    def settings(self) -> ProbeParams:
+        if self.probes is None:
+            raise ValueError("these features need the `probes` parameters; give them to `Outputs`")
+        return self.probes
 
     def __getitem__(self, name: str) -> np.ndarray:
         """This item's part of a stored array, without the item axis."""

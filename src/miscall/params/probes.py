@@ -1,10 +1,25 @@
-"""The settings of the learners."""
+"""The settings of the detectors: of their features, and of their learners."""
 
 from typing import Annotated
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from miscall.params import Checked, Section
+
+
+class TextJudgeParams(Checked):
+    longest_ngram: int = Field(ge=2)
+    buckets: PositiveInt
+
+
+class ConfidenceParams(Checked):
+    lowest: PositiveInt
+    unsure_below: float = Field(gt=0, lt=1)
+
+
+class GramSpectrumParams(Checked):
+    shares: PositiveInt
+    logs: PositiveInt
 
 
 class LapEigvalsParams(Checked):
@@ -45,6 +60,9 @@ class ProbeParams(Section):
 
     c: Annotated[list[PositiveFloat], Field(min_length=1), AfterValidator(sorted)]
     top_k: Annotated[list[PositiveInt], Field(min_length=1), AfterValidator(sorted)]
+    text_judge: TextJudgeParams
+    confidence: ConfidenceParams
+    gram_spectrum: GramSpectrumParams
     lapeigvals: LapEigvalsParams
     trees: TreeParams
     mlp: MlpParams

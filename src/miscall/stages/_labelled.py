@@ -13,6 +13,7 @@ from miscall.errors import MiscallError
 from miscall.files import file_sha256, read_rows
 from miscall.items import Item
 from miscall.params.evaluate import EvaluateParams
+from miscall.params.probes import ProbeParams
 from miscall.protocol.crossfit import Examples
 from miscall.protocol.folds import Split, grouped_splits
 from miscall.request import Generation
@@ -75,4 +76,5 @@ def open_run(study: Study, tag: str) -> Iterator[LabelledRun]:
         if not by_id.keys() >= set(features.ids):
             raise mismatch(study.items(tag), "extract again")
         items = [by_id[item_id] for item_id in features.ids]
-        yield LabelledRun(tag, Outputs(features, items, generations), items, labels)
+        outputs = Outputs(features, items, generations, study.params(ProbeParams))
+        yield LabelledRun(tag, outputs, items, labels)
