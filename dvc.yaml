@@ -110,8 +110,8 @@ stages:
         src/miscall/lock.py, src/miscall/study.py, src/miscall/params/__init__.py,
         src/miscall/params/infer.py, src/miscall/protocol/__init__.py, src/miscall/protocol/auc.py,
         src/miscall/protocol/bootstrap.py, src/miscall/protocol/inference.py, src/miscall/protocol/paired.py,
-        src/miscall/protocol/results.py, src/miscall/protocol/scores.py, src/miscall/stages/__init__.py,
-        src/miscall/stages/infer.py,
+        src/miscall/protocol/results.py, src/miscall/protocol/scores.py, src/miscall/protocol/summary.py,
+        src/miscall/stages/__init__.py, src/miscall/stages/infer.py,
         ]
       outs: [
         "data/runs/${key}/paired.json", "data/runs/${key}/fold_diag.json", "data/runs/${key}/draws.npz",
@@ -224,18 +224,32 @@ stages:
     foreach: ${grid.drifts}
     do:
       cmd: python src/stage.py
-      params: ["grid.drifts.${key}"]
+      params: ["grid.drifts.${key}", evaluate, probes]
       deps: [
-        "data/generations/${item.run}.jsonl", "data/labels/${item.run}.jsonl", "features/${item.run}.h5",
-        "data/runs/${item.run}/results.json", "data/generations/${item.rerun}.jsonl",
+        "data/items/${item.run}.jsonl", "data/generations/${item.run}.jsonl", "data/labels/${item.run}.jsonl",
+        "features/${item.run}.h5", "data/items/${item.rerun}.jsonl", "data/generations/${item.rerun}.jsonl",
         "data/labels/${item.rerun}.jsonl", "features/${item.rerun}.h5",
-        "data/runs/${item.rerun}/results.json",
         src/stage.py, src/miscall/__init__.py, src/miscall/errors.py, src/miscall/files.py,
-        src/miscall/lock.py, src/miscall/request.py, src/miscall/store.py, src/miscall/study.py,
-        src/miscall/calls/__init__.py, src/miscall/calls/labels.py, src/miscall/params/__init__.py,
-        src/miscall/params/grid.py, src/miscall/params/run.py, src/miscall/protocol/__init__.py,
-        src/miscall/protocol/paired.py, src/miscall/protocol/results.py, src/miscall/stages/__init__.py,
-        src/miscall/stages/drift.py,
+        src/miscall/items.py, src/miscall/lock.py, src/miscall/request.py, src/miscall/store.py,
+        src/miscall/study.py, src/miscall/calls/__init__.py, src/miscall/calls/json_calls.py,
+        src/miscall/calls/labels.py, src/miscall/calls/literals.py, src/miscall/calls/output.py,
+        src/miscall/calls/parser.py, src/miscall/calls/python_calls.py, src/miscall/calls/schema.py,
+        src/miscall/calls/xml_calls.py, src/miscall/detectors/__init__.py, src/miscall/detectors/attention.py,
+        src/miscall/detectors/detector.py, src/miscall/detectors/floor.py, src/miscall/detectors/logits.py,
+        src/miscall/detectors/panel.py, src/miscall/detectors/residual.py, src/miscall/detectors/view.py,
+        src/miscall/params/__init__.py, src/miscall/params/evaluate.py, src/miscall/params/grid.py,
+        src/miscall/params/probes.py, src/miscall/params/run.py, src/miscall/protocol/__init__.py,
+        src/miscall/protocol/auc.py, src/miscall/protocol/crossfit.py, src/miscall/protocol/folds.py,
+        src/miscall/protocol/paired.py, src/miscall/protocol/results.py, src/miscall/protocol/scores.py,
+        src/miscall/protocol/summary.py, src/miscall/stages/__init__.py, src/miscall/stages/_labelled.py,
+        src/miscall/stages/_panel.py, src/miscall/stages/drift.py, src/miscall/detectors/fused/__init__.py,
+        src/miscall/detectors/fused/cues.py, src/miscall/detectors/fused/decisions.py,
+        src/miscall/detectors/fused/detector.py, src/miscall/detectors/fused/grounding.py,
+        src/miscall/detectors/fused/learner.py, src/miscall/detectors/fused/model.py,
+        src/miscall/detectors/fused/noisy_or.py, src/miscall/detectors/fused/ridge.py,
+        src/miscall/detectors/learners/__init__.py, src/miscall/detectors/learners/descent.py,
+        src/miscall/detectors/learners/linear.py, src/miscall/detectors/learners/logistic.py,
+        src/miscall/detectors/learners/trees.py,
         ]
       outs: ["data/drifts/${key}.json", "data/receipts/drift-${key}.json"]
 
@@ -249,26 +263,27 @@ stages:
         "features/${item.run}.h5",
         src/stage.py, src/miscall/__init__.py, src/miscall/errors.py, src/miscall/files.py,
         src/miscall/items.py, src/miscall/lock.py, src/miscall/request.py, src/miscall/store.py,
-        src/miscall/study.py, src/miscall/calls/__init__.py, src/miscall/calls/json_calls.py,
-        src/miscall/calls/labels.py, src/miscall/calls/literals.py, src/miscall/calls/output.py,
-        src/miscall/calls/parser.py, src/miscall/calls/python_calls.py, src/miscall/calls/schema.py,
-        src/miscall/calls/xml_calls.py, src/miscall/detectors/__init__.py, src/miscall/detectors/attention.py,
+        src/miscall/study.py, src/miscall/benchmarks/__init__.py, src/miscall/benchmarks/chat.py,
+        src/miscall/calls/__init__.py, src/miscall/calls/json_calls.py, src/miscall/calls/labels.py,
+        src/miscall/calls/literals.py, src/miscall/calls/output.py, src/miscall/calls/parser.py,
+        src/miscall/calls/python_calls.py, src/miscall/calls/schema.py, src/miscall/calls/xml_calls.py,
+        src/miscall/detectors/__init__.py, src/miscall/detectors/attention.py,
         src/miscall/detectors/detector.py, src/miscall/detectors/logits.py, src/miscall/detectors/residual.py,
         src/miscall/detectors/view.py, src/miscall/guard/__init__.py, src/miscall/guard/card.py,
-        src/miscall/guard/judge.py, src/miscall/guard/performance.py, src/miscall/guard/training.py,
-        src/miscall/guard/verdict.py, src/miscall/params/__init__.py, src/miscall/params/evaluate.py,
-        src/miscall/params/grid.py, src/miscall/params/guard.py, src/miscall/params/infer.py,
-        src/miscall/params/probes.py, src/miscall/params/run.py, src/miscall/protocol/__init__.py,
-        src/miscall/protocol/auc.py, src/miscall/protocol/crossfit.py, src/miscall/protocol/folds.py,
-        src/miscall/protocol/results.py, src/miscall/protocol/summary.py, src/miscall/stages/__init__.py,
-        src/miscall/stages/_labelled.py, src/miscall/stages/fit.py, src/miscall/detectors/fused/__init__.py,
-        src/miscall/detectors/fused/cues.py, src/miscall/detectors/fused/decisions.py,
-        src/miscall/detectors/fused/detector.py, src/miscall/detectors/fused/grounding.py,
-        src/miscall/detectors/fused/learner.py, src/miscall/detectors/fused/model.py,
-        src/miscall/detectors/fused/noisy_or.py, src/miscall/detectors/fused/ridge.py,
-        src/miscall/detectors/learners/__init__.py, src/miscall/detectors/learners/descent.py,
-        src/miscall/detectors/learners/linear.py, src/miscall/detectors/learners/logistic.py,
-        src/miscall/detectors/learners/trees.py,
+        src/miscall/guard/judge.py, src/miscall/guard/layout.py, src/miscall/guard/performance.py,
+        src/miscall/guard/training.py, src/miscall/guard/verdict.py, src/miscall/params/__init__.py,
+        src/miscall/params/evaluate.py, src/miscall/params/grid.py, src/miscall/params/guard.py,
+        src/miscall/params/infer.py, src/miscall/params/probes.py, src/miscall/params/run.py,
+        src/miscall/protocol/__init__.py, src/miscall/protocol/auc.py, src/miscall/protocol/crossfit.py,
+        src/miscall/protocol/folds.py, src/miscall/protocol/results.py, src/miscall/protocol/summary.py,
+        src/miscall/stages/__init__.py, src/miscall/stages/_labelled.py, src/miscall/stages/fit.py,
+        src/miscall/detectors/fused/__init__.py, src/miscall/detectors/fused/cues.py,
+        src/miscall/detectors/fused/decisions.py, src/miscall/detectors/fused/detector.py,
+        src/miscall/detectors/fused/grounding.py, src/miscall/detectors/fused/learner.py,
+        src/miscall/detectors/fused/model.py, src/miscall/detectors/fused/noisy_or.py,
+        src/miscall/detectors/fused/ridge.py, src/miscall/detectors/learners/__init__.py,
+        src/miscall/detectors/learners/descent.py, src/miscall/detectors/learners/linear.py,
+        src/miscall/detectors/learners/logistic.py, src/miscall/detectors/learners/trees.py,
         ]
       outs: ["guards/${key}", "data/receipts/fit-${key}.json"]
 
@@ -284,7 +299,8 @@ stages:
       src/miscall/params/grid.py, src/miscall/params/report.py, src/miscall/params/run.py,
       src/miscall/protocol/__init__.py, src/miscall/protocol/auc.py, src/miscall/protocol/bootstrap.py,
       src/miscall/protocol/inference.py, src/miscall/protocol/paired.py, src/miscall/protocol/results.py,
-      src/miscall/protocol/scores.py, src/miscall/stages/__init__.py, src/miscall/stages/report.py,
+      src/miscall/protocol/scores.py, src/miscall/protocol/summary.py, src/miscall/stages/__init__.py,
+      src/miscall/stages/report.py,
       ]
     outs:
       - reports/${grid.name}: {cache: false}

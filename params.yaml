@@ -19,14 +19,14 @@ presets:
       granite_live: {model: ibm-granite/granite-4.0-350m, benchmark: bfcl_live}
       granite_multiturn: {model: ibm-granite/granite-4.0-350m, benchmark: bfcl_multiturn, n: 200, corrupt_fraction: 0.3}
       smollm2_bfcl: {model: HuggingFaceTB/SmolLM2-1.7B-Instruct, benchmark: bfcl, n: 300}
-      granite_bfcl_again: {model: ibm-granite/granite-4.0-350m, benchmark: bfcl}
+      granite_bfcl: {model: ibm-granite/granite-4.0-350m, benchmark: bfcl, n: 300}  # the default grid's run
     transfers:
       bfcl_to_live: {train: granite_bfcl_all, test: granite_live}
       live_to_bfcl: {train: granite_live, test: granite_bfcl_all}
     controls: [granite_bfcl_all]
     multiturn: [granite_multiturn]
     drifts:
-      granite_bfcl: {run: granite_bfcl_all, rerun: granite_bfcl_again}
+      granite_bfcl: {run: granite_bfcl_all, rerun: granite_bfcl}
     guards:
       granite_bfcl: {run: granite_bfcl_all}
       granite_live: {run: granite_live}
@@ -97,7 +97,7 @@ presets:
 # Known models. A listed revision is the one loaded. Any other hub id or local folder works too.
 models:
   - {id: ibm-granite/granite-4.0-350m, revision: bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2}
-  - {id: HuggingFaceTB/SmolLM2-1.7B-Instruct}
+  - {id: HuggingFaceTB/SmolLM2-1.7B-Instruct, revision: 31b70e2e869a7173562077fd711b654946d38674}
   - {id: meta-llama/Llama-3.2-1B-Instruct}
   - {id: meta-llama/Llama-3.2-3B-Instruct}
   - {id: google/gemma-3-1b-it}

@@ -128,7 +128,6 @@ def rerun_of(study):
         file["lookback"][0] += 9  # of the item whose text changed, so not drift of a feature
         file["lookback"][5, 1, 1] += 0.25
         file["layer_spectra_span"][7] = np.nan
-    evaluate.run(study, "again")
     return outputs[0]["id"], flipped["id"]
 
 
@@ -154,7 +153,7 @@ def test_drift_finds_what_changed_and_nothing_else(study):
 
 def test_the_drift_command_prints_and_refuses_unrelated_runs(study, monkeypatch):
     rerun_of(study)
-    evaluate.run(write_run(study.root, "other", items=20), "other")
+    write_run(study.root, "other", items=20)
     monkeypatch.chdir(study.root)
     shown = CliRunner().invoke(main, ["drift", "toy", "again"])
     assert "99.2%" in shown.output and Drift.path(study.root, "toy_vs_again").exists()
@@ -162,11 +161,22 @@ def test_the_drift_command_prints_and_refuses_unrelated_runs(study, monkeypatch)
     assert refused.exit_code == 1 and "no item in common" in refused.output
 
 
+def test_a_sample_of_a_run_has_no_drift_from_it(study):
+    """The same seed writes the same first items, so only the runs' sizes differ."""
+    other = write_run(study.root / "other", items=70, tools=40, signal="logits", strength=0.3, too_long=0.1)
+    for path in ("features", "generations", "labels", "items"):
+        shutil.copy(getattr(other, path)("toy"), getattr(study, path)("sample"))
+    evaluate.run(study, "sample")
+    found = drift.compare(study, "toy", "sample")
+    assert (found.items, found.compared, found.only_in_run) == (70, 70, 50)
+    for name, own in Results.load(study.run_file("sample", "results.json")).detectors.items():
+        assert found.auc[name].run == found.auc[name].rerun == own.populations["call_expected"].auc
+
+
 def test_drift_compares_what_it_can_when_shapes_and_items_differ(study):
     other = write_run(study.root / "other", items=30, tools=40, heads=3)
     for path in ("features", "generations", "labels", "items"):
         shutil.copy(getattr(other, path)("toy"), getattr(study, path)("short"))
-    evaluate.run(study, "short")
     found = drift.compare(study, "toy", "short")
     assert (found.items, found.only_in_run, found.only_in_rerun) == (30, 90, 0)
     assert found.features["lookback"].incomparable == found.compared > 0

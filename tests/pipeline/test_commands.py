@@ -65,9 +65,9 @@ def test_a_corrected_gold_is_relabelled_with_no_new_extraction(extract, tmp_path
 
 def test_results_of_older_labels_are_not_left_to_be_reported(extract, tmp_path):
     write_params(tmp_path, QUICK)
-    assert miscall(*extract[:-1], "other").exit_code == 0
+    assert miscall(*extract[:-1], "other").exit_code == miscall("evaluate", "--tag", "other").exit_code == 0
     assert miscall("transfer", "--train-tag", "other", "--test-tag", "mine").exit_code == 0
-    assert miscall("drift", "mine", "other").exit_code == 0
+    assert miscall("drift", "mine", "other").exit_code == miscall("infer", "--tag", "mine").exit_code == 0
     made = [
         Study().run_file("mine", "scores.npz"),
         *tmp_path.glob("data/transfers/*"),
@@ -81,6 +81,21 @@ def test_results_of_older_labels_are_not_left_to_be_reported(extract, tmp_path):
     assert "must be made again" in miscall("label", "--tag", "mine").stderr
     assert not any(path.exists() for path in made)
     assert Study().run_file("other", "scores.npz").exists()
+
+
+def test_infer_never_uses_scores_of_an_older_gold_or_older_parameters(extract, tmp_path):
+    def inferred():
+        remade = "made again" in miscall("infer", "--tag", "mine").stderr
+        return remade, json.loads(Study().run_file("mine", "results.json").read_text())
+
+    write_params(tmp_path, QUICK)
+    assert inferred() == inferred()
+    write_params(tmp_path, {"evaluate": {"folds": 2}})
+    remade, results = inferred()
+    assert remade and results["folds"] == 2
+    write_toy_rows(tmp_path / "mine.jsonl", [row | {"gold": []} for row in toy_rows(8)])
+    assert miscall(*extract).exit_code == 0
+    assert inferred()[1]["modes"] == {"over_trigger": 8}
 
 
 def test_a_full_disk_gives_one_error_and_no_half_file(tmp_path):

@@ -50,7 +50,8 @@ def test_a_preset_is_a_grid_of_listed_models(name):
     grid = validated(GridParams, study.raw_params("presets")[name], name)
     assert grid.name == name
     assert {run.model for run in grid.runs.values()} <= {model["id"] for model in study.raw_params("models")}
-    assert not grid.runs.keys() & study.params(GridParams).runs.keys()  # or their metrics would collide
+    for tag, run in study.params(GridParams).runs.items():
+        assert grid.runs.get(tag, run) == run  # or their metrics would collide
 
 
 _recorders = []

@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from miscall.cli import main
 from miscall.detectors.panel import PANEL
 from miscall.errors import MiscallError
+from miscall.files import write_rows
 from miscall.protocol.auc import auc
 from miscall.protocol.results import Controls, MultiTurn, Results
 from miscall.protocol.scores import Scores
@@ -54,6 +55,16 @@ def test_results_follow_from_the_scores_and_every_item_is_scored(root):
     first, _, last = results.head_map.auc["fiedler"]
     assert max(first) < 0.65 and min(last) > 0.85
     assert results.notes == []
+
+
+def test_a_log_with_no_gold_is_grouped_by_the_tool_called(root):
+    study = write_run(root, items=60, tools=10, others=0)
+    rows = [json.loads(line) for line in study.items("toy").read_text().splitlines()]
+    offered = [row["tools"][0] for row in rows[:10]]
+    write_rows(study.items("toy"), (row | {"gold": None, "tools": offered} for row in rows))
+    scores, results = evaluated(study)
+    assert scores.tools.tolist() == [row["gold"][0]["name"] for row in rows]
+    assert results.detectors["per_head"].populations["all"].scored == 60
 
 
 def test_a_rerun_on_another_day_writes_the_same_bytes(root, monkeypatch):

@@ -3,24 +3,26 @@ import re
 import shutil
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
 from miscall.cli import main
 from miscall.errors import MiscallError
-from miscall.files import read_json, read_rows, write_json, write_rows
+from miscall.files import read_rows, write_rows
 from miscall.items import GoldCall, Item
 from miscall.params.grid import GridParams
-from miscall.protocol.paired import Drift, Paired
+from miscall.protocol.paired import Paired
 from miscall.report import sections
 from miscall.report.browser import gold_text, risk_ranks, shaded_tokens
 from miscall.report.document import leaves
 from miscall.report.drawing import png_and_pdf
-from miscall.report.runs import Grid, plan_of_runs
+from miscall.report.runs import Grid, folder_of_runs, plan_of_runs
 from miscall.report.sections import frontier
 from miscall.request import Generation
-from miscall.stages import evaluate, report
+from miscall.stages import controls, evaluate, infer, report, transfer
+from miscall.study import Study
 from tests.protocol.synthetic import write_run
 from tests.report.awkward import Page, rendered
 
@@ -179,14 +181,22 @@ def relabel(study):
     )
 
 
-def age_the_drift(study):
-    drift = read_json(Drift.path(study.root, "same"))
-    drift["auc"]["surface"]["run"] = 0.6
-    write_json(Drift.path(study.root, "same"), drift)
+def extract_again(tag, *remade):
+    """The same items and labels from other weights, with the scores and only some other results remade."""
+
+    def spoil(study):
+        with h5py.File(study.features(tag), "r+") as file:
+            file.attrs["about"] = json.dumps(json.loads(file.attrs["about"]) | {"weights": "other"})
+        for stage in (evaluate, infer, *remade):
+            stage.run(study, tag)
+
+    return spoil
 
 
-def age_the_transfer(study):
-    shutil.copy(study.run_file("plain", "scores.npz"), study.root / "data" / "transfers" / "across")
+def refit_the_controls(study):
+    study.params_file.write_text(study.params_file.read_text() + "probes: {c: [1]}\n")
+    controls.run(Study(study.root), "plain")
+    study.params_file.write_text(study.params_file.read_text().removesuffix("probes: {c: [1]}\n"))
 
 
 @pytest.mark.parametrize(
@@ -194,8 +204,14 @@ def age_the_transfer(study):
     [
         (rescore, "miscall infer --tag turns"),
         (relabel, "miscall evaluate --tag small"),
-        (age_the_drift, "miscall drift"),
-        (age_the_transfer, "transfer again"),
+        (extract_again("one_class"), "miscall drift one_class one_class --name same"),
+        (extract_again("turns"), "miscall multiturn --tag turns"),
+        (extract_again("plain"), "miscall controls --tag plain"),
+        (
+            extract_again("plain", controls),
+            "miscall transfer --train-tag plain --test-tag turns --name across",
+        ),
+        (refit_the_controls, "miscall controls --tag plain"),
     ],
 )
 def test_stale_results_are_refused_and_the_last_report_stays(study, spoil, message):
@@ -204,6 +220,19 @@ def test_stale_results_are_refused_and_the_last_report_stays(study, spoil, messa
     with pytest.raises(MiscallError, match=message):
         report.run(study, "demo")
     assert (study.reports("demo") / "RESULTS.md").read_bytes() == before
+
+
+def test_a_report_of_runs_leaves_out_what_is_stale_and_spares_the_grids_report(study, monkeypatch):
+    monkeypatch.setattr(report, "png_and_pdf", lambda figure: (b"", b""))
+    before = (study.reports("demo") / "RESULTS.md").read_bytes()
+    extract_again("turns")(study)
+    transfer.run(study, "across")
+    shown = cli("report", "--tag", "plain", "--tag", "turns", "--name", "demo")
+    assert "miscall multiturn --tag turns" in shown.stderr and "reports/demo.run/RESULTS.md" in shown.stdout
+    titles = rendered(Path("reports/demo.run/RESULTS.md").read_text("utf-8")).texts("h2")
+    assert {"Controls", "Transfer", "Multi-turn"} & set(titles) == {"Controls", "Transfer"}
+    assert (study.reports("demo") / "RESULTS.md").read_bytes() == before
+    assert [folder_of_runs(study, name).name for name in ("full", "mine")] == ["full.run", "mine"]
 
 
 def test_many_runs_fold_away_and_tables_grow_down_not_across(study):

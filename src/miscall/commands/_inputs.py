@@ -8,8 +8,8 @@ from __future__ import annotations
 import pkgutil
 import shutil
 import sys
-from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -171,8 +171,34 @@ def ensure_labels(study: Study, tag: str) -> None:
 
 
 def ensure_scores(study: Study, tag: str) -> None:
-    if not all(study.run_file(tag, name).exists() for name in ("scores.npz", "results.json")):
-        from miscall.stages import evaluate
+    """Evaluates, unless that was done with the present items, features and parameters."""
+    from miscall.stages import evaluate
 
+    if all(study.run_file(tag, name).exists() for name in ("scores.npz", "results.json")):
+        if not study.features(tag).exists() or evaluate.is_current(study, tag):  # scores can be pulled alone
+            return
+        print(f"The scores of {tag} are of other inputs or parameters, and are made again", file=sys.stderr)
+    ensure_labels(study, tag)
+    evaluate.run(study, tag)
+
+
+@contextmanager
+def labelled(tag: str) -> Iterator[Study]:
+    """The study of the current folder, with the tag's lock held and its labels current."""
+    from miscall.study import Study
+
+    study = Study()
+    with held(study, tag):
         ensure_labels(study, tag)
-        evaluate.run(study, tag)
+        yield study
+
+
+def with_labels(*tags: str) -> Study:
+    """For a command that only reads its runs, and so need not keep others off them."""
+    from miscall.study import Study
+
+    study = Study()
+    for tag in tags:
+        with held(study, tag):
+            ensure_labels(study, tag)
+    return study

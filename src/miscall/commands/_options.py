@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+tag_option = click.option("--tag", required=True, help="The run's name.")
+
 _RUN_OPTIONS = (
     click.option("--model", help="A hub id or a local folder."),
     click.option("--revision", help="The model's revision. Default: the one in the `models` parameter."),

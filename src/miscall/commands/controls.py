@@ -1,21 +1,18 @@
 import click
 
 from miscall.commands._aucs import echo_ending, echo_table
-from miscall.commands._inputs import ensure_labels
+from miscall.commands._inputs import labelled
+from miscall.commands._options import tag_option
 
 
 @click.command()
-@click.option("--tag", required=True, help="The run's name.")
+@tag_option
 def command(tag: str) -> None:
     """Run the controls: shuffled labels, resolution ladder, Jensen gap and label efficiency."""
-    from miscall.lock import sole_writer
     from miscall.protocol.results import Controls
     from miscall.stages import controls
-    from miscall.study import Study
 
-    study = Study()
-    with sole_writer(study, tag):
-        ensure_labels(study, tag)
+    with labelled(tag) as study:
         controls.run(study, tag)
     path = study.run_file(tag, "controls.json")
     result = Controls.load(path)

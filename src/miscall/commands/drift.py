@@ -1,23 +1,21 @@
 import click
 
-from miscall.commands._inputs import ensure_scores, held
+from miscall.commands._inputs import with_labels
 
 
 @click.command()
 @click.argument("run")
 @click.argument("rerun")
-def command(run: str, rerun: str) -> None:
-    """Compare a run with its re-extraction, item by item: texts, labels, features and AUCs."""
+@click.option("--name", help="The file under data/drifts. Default: RUN_vs_RERUN.")
+def command(run: str, rerun: str, name: str | None) -> None:
+    """Compare a run with a re-extraction, on the items that they share: texts, labels, features and AUCs."""
     from miscall.protocol.paired import Drift
     from miscall.report.drift import drift_tables
     from miscall.report.terminal import plain
     from miscall.stages.drift import compare
-    from miscall.study import Study
+    from miscall.study import checked_name
 
-    study, name = Study(), f"{run}_vs_{rerun}"
-    for tag in (run, rerun):
-        with held(study, tag):
-            ensure_scores(study, tag)
+    study, name = with_labels(run, rerun), checked_name(name or f"{run}_vs_{rerun}")
     drift, path = compare(study, run, rerun), Drift.path(study.root, name)
     drift.save(path)
     click.echo("\n\n".join([*map(plain, drift_tables(name, drift)), f"Written to {path}"]))

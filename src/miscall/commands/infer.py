@@ -1,10 +1,11 @@
 import click
 
 from miscall.commands._inputs import ensure_scores, held
+from miscall.commands._options import tag_option
 
 
 @click.command()
-@click.option("--tag", required=True, help="The run's name.")
+@tag_option
 def command(tag: str) -> None:
     """Bootstrap a run's intervals and paired contrasts, and write its metrics."""
     from miscall.report.terminal import detector_tables

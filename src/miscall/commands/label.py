@@ -1,17 +1,14 @@
 import click
 
-from miscall.commands._inputs import ensure_labels
+from miscall.commands._inputs import with_labels
+from miscall.commands._options import tag_option
 
 
 @click.command()
-@click.option("--tag", required=True, help="The run's name.")
+@tag_option
 def command(tag: str) -> None:
     """Label a run's outputs, in data/labels/TAG.jsonl."""
     from miscall.calls.labels import read_labels, summary
-    from miscall.lock import sole_writer
-    from miscall.study import Study
 
-    study = Study()
-    with sole_writer(study, tag):
-        ensure_labels(study, tag)
+    study = with_labels(tag)
     click.echo(summary(label.mode for label in read_labels(study.labels(tag))), err=True)

@@ -1,21 +1,18 @@
 import click
 
 from miscall.commands._aucs import echo_ending, echo_table
-from miscall.commands._inputs import ensure_labels
+from miscall.commands._inputs import labelled
+from miscall.commands._options import tag_option
 
 
 @click.command()
-@click.option("--tag", required=True, help="The name of a multi-turn run.")
+@tag_option
 def command(tag: str) -> None:
     """Compare failure rates and AUCs after clean and corrupted histories."""
-    from miscall.lock import sole_writer
     from miscall.protocol.results import MultiTurn
     from miscall.stages import multiturn
-    from miscall.study import Study
 
-    study = Study()
-    with sole_writer(study, tag):
-        ensure_labels(study, tag)
+    with labelled(tag) as study:
         multiturn.run(study, tag)
     path = study.run_file(tag, "multiturn.json")
     result = MultiTurn.load(path)

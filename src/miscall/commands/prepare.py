@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from miscall.commands._inputs import ensure_items
+from miscall.commands._inputs import ensure_items, held
 from miscall.commands._options import run_options
 
 
@@ -10,9 +10,8 @@ from miscall.commands._options import run_options
 @run_options
 def command(tag: str, replace: bool, **options: Any) -> None:
     """Write a run's items to data/items/TAG.jsonl."""
-    from miscall.lock import sole_writer
     from miscall.study import Study
 
     study = Study()
-    with sole_writer(study, tag):
+    with held(study, tag):
         ensure_items(study, tag, options, replace)

@@ -10,7 +10,7 @@ from miscall.commands._inputs import ensure_scores, held
 def command(tags: tuple[str, ...], name: str | None, show: bool) -> None:
     """Write the tables, figures and item browser of the grid, or of some runs, to reports/NAME/."""
     from miscall.params.grid import GridParams
-    from miscall.report.runs import stored_spec
+    from miscall.report.runs import folder_of_runs, stored_spec
     from miscall.report.terminal import summary
     from miscall.study import Study, checked_name
 
@@ -24,12 +24,12 @@ def command(tags: tuple[str, ...], name: str | None, show: bool) -> None:
 
         for tag in runs:
             stored_spec(study, tag)
-            if not infer.is_current(study, tag):
-                with held(study, tag):
-                    ensure_scores(study, tag)
+            with held(study, tag):
+                ensure_scores(study, tag)
+                if not infer.is_current(study, tag):
                     infer.run(study, tag)
         if tags:
             report.of_runs(study, runs, name)
         else:
             report.run(study, name)
-    click.echo(summary(study, name, runs))
+    click.echo(summary(study, folder_of_runs(study, name) if tags else study.reports(name), runs))

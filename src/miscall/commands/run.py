@@ -13,6 +13,7 @@ def command(tag: str, replace: bool, **options: Any) -> None:
 
     Parameters come from params.yaml in the current folder, where there is one, and else from the package.
     """
+    from miscall.report.runs import folder_of_runs
     from miscall.report.terminal import summary
     from miscall.stages import evaluate, infer, report
     from miscall.study import Study
@@ -24,5 +25,5 @@ def command(tag: str, replace: bool, **options: Any) -> None:
         ensure_labels(study, tag)
         evaluate.run(study, tag)
         infer.run(study, tag)
-        report.of_runs(study, [tag])
-    click.echo(summary(study, tag, [tag]))
+        report.of_runs(study, [tag], tag)
+    click.echo(summary(study, folder_of_runs(study, tag), [tag]))

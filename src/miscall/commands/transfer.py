@@ -1,7 +1,7 @@
 import click
 
 from miscall.commands._aucs import echo_results
-from miscall.commands._inputs import ensure_labels
+from miscall.commands._inputs import with_labels
 
 
 @click.command()
@@ -10,16 +10,11 @@ from miscall.commands._inputs import ensure_labels
 @click.option("--name", help="The folder under data/transfers. Default: TRAIN_to_TEST.")
 def command(train_tag: str, test_tag: str, name: str | None) -> None:
     """Fit the detectors on one run and score another, leaving shared tools out of training."""
-    from miscall.lock import sole_writer
     from miscall.protocol.results import Results
     from miscall.stages import transfer
-    from miscall.study import Study
 
-    study, name = Study(), name or f"{train_tag}_to_{test_tag}"
+    study, name = with_labels(train_tag, test_tag), name or f"{train_tag}_to_{test_tag}"
     path = transfer.folder(study, name) / "results.json"
-    for tag in (train_tag, test_tag):
-        with sole_writer(study, tag):
-            ensure_labels(study, tag)
     transfer.transfer(study, name, train_tag, test_tag)
     results = Results.load(path)
     if pair := results.transfer:

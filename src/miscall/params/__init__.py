@@ -25,7 +25,7 @@ class Section(Checked):
 def _read_yaml(path: Path) -> dict[str, Any]:
     try:
         values = YAML(typ="safe").load(read_text(path))
-    except (YAMLError, RecursionError) as error:
+    except (YAMLError, RecursionError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
         raise MiscallError(f"{path}{line}: not valid YAML: {getattr(error, 'problem', error)}") from None
@@ -40,6 +40,8 @@ def read_params(path: Path) -> dict[str, Any]:
     for key, value in (_read_yaml(path) if path.exists() else {}).items():
         if key not in params:
             raise MiscallError(f"{path}: {key}: unknown key")
+        if value is None:  # a heading whose keys are all commented out
+            continue
         mergeable = isinstance(value, dict) and isinstance(params[key], dict)
         params[key] = params[key] | value if mergeable else value
     return params

@@ -7,11 +7,11 @@ from miscall.protocol.bootstrap import Resampled, effective_units, holm, interva
 from miscall.protocol.paired import Contrast, DetectorFolds, Estimate, FoldDiagnostics, Inference, Settings
 from miscall.protocol.results import Counts, Figure, Results
 from miscall.protocol.scores import Scores
+from miscall.protocol.summary import counts
 
 
 def counts_of(scores: Scores, members: np.ndarray) -> Counts:
-    wrong, tools = int(scores.labels[members].sum()), len(set(scores.tools[members]))
-    return Counts(items=int(members.sum()), wrong=wrong, tools=tools)
+    return counts(scores.labels[members], scores.tools[members])
 
 
 class Population:

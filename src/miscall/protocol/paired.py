@@ -4,14 +4,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from miscall.protocol.results import Counts, Figure, ResultFile, Results, Unfitted
+from miscall.protocol.results import Counts, Figure, Fitted, ResultFile, Unfitted
 
 HEADLINE = "call_expected"  # elsewhere, calling at all or failing to parse gives the label away
-
-
-def headline_auc(results: Results, detector: str) -> float | None:
-    measures = results.detectors[detector].populations if detector in results.detectors else {}
-    return measures[HEADLINE].auc if HEADLINE in measures else None
 
 
 class Settings(BaseModel):
@@ -97,8 +92,8 @@ class FeatureChange(BaseModel):
     incomparable: int  # items where the array is absent, has another shape or is missing in only one run
 
 
-class Drift(ResultFile):
-    """data/drifts/NAME.json. Shares are of the items that both runs have."""
+class Drift(Fitted):
+    """data/drifts/NAME.json. Every figure is of the items that both runs have."""
 
     format = "miscall-drift"
 
@@ -115,7 +110,7 @@ class Drift(ResultFile):
     changed_labels: list[str]
     features: dict[str, FeatureChange]
     population: str
-    auc: dict[str, AucChange]  # each run's own figure
+    auc: dict[str, AucChange]  # of a cross-fit on those items alone
 
     @staticmethod
     def path(root: Path, name: str) -> Path:

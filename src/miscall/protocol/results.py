@@ -34,6 +34,17 @@ class ResultFile(BaseModel):
         return validated(cls, stored, str(path))
 
 
+class Basis(BaseModel):
+    """Hashes of what a result was fitted from. Outside DVC, they tell a stale result from a current one."""
+
+    runs: dict[str, str]  # tag -> its items, its labels, and how its features were extracted
+    settings: str  # `probes` and `evaluate`, but for the choice of detectors
+
+
+class Fitted(ResultFile):
+    basis: Basis | None = None
+
+
 class Counts(BaseModel):
     items: int
     wrong: int
@@ -91,8 +102,12 @@ class Transfer(BaseModel):
     left_out: int  # items of the training population dropped for a tool or conversation of the test run
     trained: Counts  # what remained, validation items included
 
+    @staticmethod
+    def folder(root: Path, name: str) -> Path:
+        return root / "data" / "transfers" / name
 
-class Results(ResultFile):
+
+class Results(Fitted):
     """data/runs/TAG/results.json, and data/transfers/NAME/results.json, which describes the test run."""
 
     format = "miscall-results"
@@ -128,7 +143,7 @@ class LabelBudget(BaseModel):
     detectors: dict[str, Auc]
 
 
-class Controls(ResultFile):
+class Controls(Fitted):
     """data/runs/TAG/controls.json. Every figure is on `population`."""
 
     format = "miscall-controls"
@@ -154,7 +169,7 @@ class History(BaseModel):
     trained_on_clean: dict[str, Auc]  # no corrupted history among the training or validation items
 
 
-class MultiTurn(ResultFile):
+class MultiTurn(Fitted):
     """data/runs/TAG/multiturn.json."""
 
     format = "miscall-multiturn"

@@ -105,12 +105,14 @@ def _run_data(run: Run, texts: Texts) -> dict[str, Any]:
             np.split(features.whole("logprob"), starts),
         )
     rows = []
-    for output, label, token_ends, logprob in zip(outputs, labels, ends, logprobs, strict=True):
+    for output, label, tool, token_ends, logprob in zip(
+        outputs, labels, scores.tools.tolist(), ends, logprobs, strict=True
+    ):
         item = items[output.id]
         rows.append(
             {
                 "id": item.id,
-                "tool": item.tool,
+                "tool": tool,
                 "mode": label.mode,
                 "wrong": label.wrong,
                 "reason": label.reason,

@@ -47,7 +47,8 @@ def drift_tables(name: str, drift: Drift) -> list[Table]:
         ),
         Table(
             f"auc-drift-{name}",
-            f"{title}: each run's AUC on {drift.population}.",
+            f"{title}: AUC on {drift.population}, with each run cross-fitted on only the "
+            f"{counted(drift.items, 'item')} in both.",
             ["detector", drift.run, drift.rerun, "change"],
             [[key, number(a.run), number(a.rerun), signed(a.change)] for key, a in drift.auc.items()],
         ),

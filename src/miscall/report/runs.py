@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
+
+from pydantic import RootModel
 
 from miscall.errors import MiscallError
 from miscall.files import file_sha256, read_json, validated
@@ -31,6 +34,16 @@ def plan_of_runs(study: Study, name: str, tags: list[str]) -> GridParams:
     """A grid of runs that were made outside any grid."""
     runs = {tag: stored_spec(study, tag) for tag in tags}
     return GridParams(name=name, runs=runs, transfers={}, controls=[], multiturn=[], drifts={}, guards={})
+
+
+def folder_of_runs(study: Study, name: str) -> Path:
+    """reports/NAME/, unless a grid or a preset has that name. No grid's name holds a dot."""
+    presets = validated(
+        RootModel[dict[str, GridParams]], study.raw_params("presets"), f"{study.params_file}, presets"
+    )
+    grids = [study.params(GridParams), *presets.root.values()]
+    taken = name.lower() in {grid.name.lower() for grid in grids}  # some file systems ignore case
+    return study.reports(name).with_suffix(".run" * taken)
 
 
 class Run:

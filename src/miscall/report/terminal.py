@@ -1,6 +1,7 @@
 """The detector table and the report's path, for the end of a run. Draws nothing, so it is quick."""
 
 import textwrap
+from pathlib import Path
 
 from miscall.protocol.paired import HEADLINE
 from miscall.report.cells import printable
@@ -43,8 +44,8 @@ def detector_tables(study: Study, tags: list[str]) -> str:
     return "\n\n".join(map(plain, tables))
 
 
-def summary(study: Study, name: str, tags: list[str]) -> str:
-    tables, folder = detector_tables(study, tags), study.reports(name)
+def summary(study: Study, folder: Path, tags: list[str]) -> str:
+    tables = detector_tables(study, tags)
     if not (folder / "RESULTS.md").exists():
         return f"{tables}\n\nThere is no report in {folder} yet; `miscall report` writes it."
     return f"{tables}\n\nReport: {folder / 'RESULTS.md'}\nWith every item: {folder / 'index.html'}"

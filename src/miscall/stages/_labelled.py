@@ -10,15 +10,32 @@ from threadpoolctl import threadpool_limits
 from miscall.calls.labels import POPULATIONS, Label, in_population, read_labels
 from miscall.detectors.detector import Detector, Outputs
 from miscall.errors import MiscallError
-from miscall.files import file_sha256, read_rows
+from miscall.files import file_sha256, json_sha256, read_rows
 from miscall.items import Item
 from miscall.params.evaluate import EvaluateParams
 from miscall.params.probes import ProbeParams
 from miscall.protocol.crossfit import Examples
 from miscall.protocol.folds import Split, grouped_splits
+from miscall.protocol.results import Basis
 from miscall.request import Generation
 from miscall.store import open_features
 from miscall.study import Study
+
+
+def basis_of(study: Study, *tags: str) -> Basis:
+    runs = {}
+    for tag in tags:
+        with open_features(study.features(tag)) as features:  # too large to hash, but it describes itself
+            files = [file_sha256(path) for path in (study.items(tag), study.labels(tag)) if path.exists()]
+            runs[tag] = json_sha256([features.about, *files])
+    protocol = study.params(EvaluateParams).model_dump(exclude={"detectors"})
+    return Basis(runs=runs, settings=json_sha256([protocol, study.params(ProbeParams).model_dump()]))
+
+
+def tool_of(item: Item, label: Label) -> str:
+    """A log with no gold often offers the same tools on every row, so it is grouped by the tool called."""
+    called = [call["name"] for call in label.calls or []] if item.gold is None else []
+    return called[0] if called and called[0] in [tool["name"] for tool in item.tools] else item.tool
 
 
 class LabelledRun:
@@ -30,7 +47,7 @@ class LabelledRun:
         self.labels = np.fromiter(labels, object)
         self.wrong = np.array([label.wrong for label in labels])
         self.modes = np.array([label.mode for label in labels])
-        self.tools = np.array([item.tool for item in items])
+        self.tools = np.array([tool_of(*pair) for pair in zip(items, labels, strict=True)])
         self.conversations = np.array([item.conversation or "" for item in items])
         self.populations: dict[str, np.ndarray] = {
             name: np.array([in_population(label, name) for label in labels]) for name in POPULATIONS
@@ -46,15 +63,20 @@ class LabelledRun:
         with threadpool_limits(1, "blas"):  # as in the cross-fit: no bit may depend on the number of cores
             return self.labelled(detector.matrix(self.outputs))
 
-    def splits(self, params: EvaluateParams) -> list[Split]:
-        return grouped_splits(
-            self.tools,
-            self.populations[params.train_on],
+    def splits(self, params: EvaluateParams, among: np.ndarray | None = None) -> list[Split]:
+        """Given `among`, which holds indices, they are the splits of a run that has only those items."""
+        rows = np.arange(len(self)) if among is None else among
+        splits = grouped_splits(
+            self.tools[rows],
+            self.populations[params.train_on][rows],
             folds=params.folds,
             seeds=params.seeds,
             validation_share=params.validation_share,
-            conversations=self.conversations,
+            conversations=self.conversations[rows],
         )
+        return [
+            s._replace(train=rows[s.train], validation=rows[s.validation], test=rows[s.test]) for s in splits
+        ]
 
 
 @contextmanager

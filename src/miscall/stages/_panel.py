@@ -7,7 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from miscall.detectors.detector import Detector
-from miscall.detectors.panel import PANEL
+from miscall.detectors.panel import PANEL, select
 from miscall.params.evaluate import EvaluateParams
 from miscall.params.probes import ProbeParams
 from miscall.protocol import summary
@@ -16,6 +16,11 @@ from miscall.protocol.folds import Split
 from miscall.protocol.results import DetectorResult, Results
 from miscall.protocol.scores import DetectorScores, Scores
 from miscall.stages._labelled import LabelledRun
+from miscall.study import Study
+
+
+def chosen_detectors(study: Study) -> list[Detector]:
+    return select(study.params(EvaluateParams).detectors, f"{study.params_file}, evaluate.detectors")
 
 
 def with_progress(detectors: Sequence[Detector], task: str) -> Iterable[Detector]:
@@ -55,7 +60,7 @@ def fit_notes(fits: Mapping[str, CrossFit]) -> list[str]:
         if fit.missing.any():
             cause = (
                 f"Features are missing for {fit.missing.sum()} of {len(fit.missing)} items (whole-sequence "
-                "graphs stop at extract.max_graph_tokens), so these neither train on them nor score them"
+                "graphs, for one, stop at extract.max_graph_tokens), so these neither train on nor score them"
             )
             names.setdefault(cause, []).append(name)
         elif fit.na and not fit.unfitted:

@@ -14,8 +14,8 @@ from miscall.protocol import controls
 from miscall.protocol.crossfit import CrossFit, Examples, Unavailable, cross_fit
 from miscall.protocol.results import Auc, Controls, JensenGap, LabelBudget
 from miscall.protocol.summary import seed_aucs
-from miscall.stages._labelled import LabelledRun, open_run
-from miscall.stages._panel import fit_each, fit_notes, split_notes, with_progress
+from miscall.stages._labelled import LabelledRun, basis_of, open_run
+from miscall.stages._panel import chosen_detectors, fit_each, fit_notes, split_notes, with_progress
 from miscall.store import METRICS
 from miscall.study import Study
 
@@ -100,13 +100,15 @@ class Experiments:
 def run(study: Study, name: str) -> None:
     params, own = study.params(EvaluateParams), study.params(ControlParams)
     params = params.model_copy(update={"seeds": params.seeds[: own.seeds]})
-    detectors = select(params.detectors, f"{study.params_file}, evaluate.detectors")
+    detectors = chosen_detectors(study)
     budgeted = select(own.label_detectors, f"{study.params_file}, controls.label_detectors")
     with open_run(study, name) as labelled:
+        basis = basis_of(study, name)
         experiments = Experiments(labelled, params, study.params(ProbeParams))
         permutation = experiments.permutation(detectors)
         ladder, gaps = experiments.resolution()
         result = Controls(
+            basis=basis,
             tag=name,
             population=params.train_on,
             seeds=params.seeds,

@@ -4,14 +4,15 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from miscall.calls.labels import read_labels
 from miscall.errors import MiscallError
-from miscall.files import file_sha256, read_rows
+from miscall.params.evaluate import EvaluateParams
 from miscall.params.grid import GridParams
-from miscall.protocol.paired import HEADLINE, AucChange, Drift, FeatureChange, headline_auc
-from miscall.protocol.results import Results
-from miscall.request import Generation
-from miscall.store import ARRAYS, Features, open_features
+from miscall.params.probes import ProbeParams
+from miscall.protocol.auc import auc, over_seeds
+from miscall.protocol.paired import HEADLINE, AucChange, Drift, FeatureChange
+from miscall.stages._labelled import LabelledRun, basis_of, open_run
+from miscall.stages._panel import chosen_detectors, fit_each, with_progress
+from miscall.store import ARRAYS, Features
 from miscall.study import Study
 
 
@@ -25,47 +26,55 @@ def run(study: Study, name: str) -> None:
 
 
 def compare(study: Study, tag: str, again: str) -> Drift:
-    with open_features(study.features(tag)) as before, open_features(study.features(again)) as after:
-        old, old_modes = _outputs_and_modes(study, tag, before)
-        new, new_modes = _outputs_and_modes(study, again, after)
-        ids = [item for item in old if item in new]
-        if not ids:
+    with open_run(study, tag) as before, open_run(study, again) as after:
+        old, new = ({item: row for row, item in enumerate(side.features.ids)} for side in (before, after))
+        shared = {item: (row, new[item]) for item, row in old.items() if item in new}
+        if not shared:
             raise MiscallError(
                 f"{tag} and {again} have no item in common; drift compares a run with its rerun"
             )
-        same = [i for i in ids if (old[i].prompt, old[i].token_ids) == (new[i].prompt, new[i].token_ids)]
-        places = [{item: index for index, item in enumerate(side.ids)} for side in (before, after)]
-        rows = [(places[0][item], places[1][item]) for item in same]
-        names = [name for name in ARRAYS if name in before.arrays or name in after.arrays]
-        features = {name: _feature_change(name, before, after, rows) for name in names}
-    changed_texts = [item for item in ids if old[item].text != new[item].text]
-    changed_labels = [item for item in ids if old_modes[item] != new_modes[item]]
-    return Drift(
-        run=tag,
-        rerun=again,
-        items=len(ids),
-        only_in_run=len(old) - len(ids),
-        only_in_rerun=len(new) - len(ids),
-        equal_prompts=sum(old[item].prompt == new[item].prompt for item in ids) / len(ids),
-        equal_texts=1 - len(changed_texts) / len(ids),
-        equal_labels=1 - len(changed_labels) / len(ids),
-        compared=len(same),
-        changed_texts=changed_texts,
-        changed_labels=changed_labels,
-        features=features,
-        population=HEADLINE,
-        auc=_auc_changes(*(Results.load(study.run_file(run, "results.json")) for run in (tag, again))),
-    )
+        outputs = {
+            item: (before.outputs.generations[i], after.outputs.generations[j])
+            for item, (i, j) in shared.items()
+        }
+        same = [
+            shared[item]
+            for item, (a, b) in outputs.items()
+            if (a.prompt, a.token_ids) == (b.prompt, b.token_ids)
+        ]
+        changed_texts = [item for item, (a, b) in outputs.items() if a.text != b.text]
+        changed_labels = [item for item, (i, j) in shared.items() if before.modes[i] != after.modes[j]]
+        arrays = [name for name in ARRAYS if name in before.features.arrays or name in after.features.arrays]
+        old_rows, new_rows = np.array(list(shared.values())).T
+        basis = basis_of(study, tag, again)
+        first, second = _aucs(study, before, old_rows), _aucs(study, after, new_rows)
+        return Drift(
+            basis=basis,
+            run=tag,
+            rerun=again,
+            items=len(shared),
+            only_in_run=len(old) - len(shared),
+            only_in_rerun=len(new) - len(shared),
+            equal_prompts=sum(a.prompt == b.prompt for a, b in outputs.values()) / len(shared),
+            equal_texts=1 - len(changed_texts) / len(shared),
+            equal_labels=1 - len(changed_labels) / len(shared),
+            compared=len(same),
+            changed_texts=changed_texts,
+            changed_labels=changed_labels,
+            features={name: _feature_change(name, before.features, after.features, same) for name in arrays},
+            population=HEADLINE,
+            auc={n: AucChange(run=first[n], rerun=second[n], change=second[n] - first[n]) for n in first},
+        )
 
 
-def _outputs_and_modes(
-    study: Study, tag: str, features: Features
-) -> tuple[dict[str, Generation], dict[str, str]]:
-    outputs = {row.id: row for row in read_rows(study.generations(tag), Generation)}
-    digest = features.about["generations_sha256"]
-    if file_sha256(study.generations(tag)) != digest:
-        raise MiscallError(f"{study.generations(tag)} and {study.features(tag)} come from different runs")
-    return outputs, {label.id: label.mode for label in read_labels(study.labels(tag), digest)}
+def _aucs(study: Study, labelled: LabelledRun, rows: np.ndarray) -> dict[str, float]:
+    """Fitted anew on the shared items. A larger run's own scores come from more training and other folds."""
+    splits, settings = labelled.splits(study.params(EvaluateParams), rows), study.params(ProbeParams)
+    members, aucs = labelled.populations[HEADLINE], {}
+    for detector in with_progress(chosen_detectors(study), f"drift {labelled.tag}"):
+        (fit,) = fit_each(labelled, detector, [splits], settings)
+        aucs[detector.name] = over_seeds(auc, labelled.wrong[members], fit.scores[:, members])
+    return aucs
 
 
 def _feature_change(
@@ -89,12 +98,3 @@ def _feature_change(
 
 def _largest(values: Iterable[float]) -> float | None:
     return max(map(float, values), default=None)
-
-
-def _auc_changes(old: Results, new: Results) -> dict[str, AucChange]:
-    changes = {}
-    for name in old.detectors | new.detectors:
-        before, after = headline_auc(old, name), headline_auc(new, name)
-        change = None if before is None or after is None else after - before
-        changes[name] = AucChange(run=before, rerun=after, change=change)
-    return changes

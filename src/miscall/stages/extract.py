@@ -71,9 +71,11 @@ def _extract(study: Study, tag: str, ranks: Ranks) -> None:
     about = extractor.about | {"model": spec.model, "revision": revision, "left_out": left_out}
     versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in LIBRARIES}
     machine = {"device": device.type, "device_name": device_name(device), "versions": versions}
-    # The journal deals with batch_tokens itself, so that lowering it after a failure loses nothing.
-    fingerprint = json_sha256([inputs, about | {"extract": about["extract"] | {"batch_tokens": 0}}, machine])
-    if len(set(ranks.gather(fingerprint))) > 1:
+    # Lowering either limit after a failure must lose nothing, so the journal deals with them itself.
+    fixed = params.model_dump(mode="json", exclude={"batch_tokens", "max_prompt_tokens"})
+    settings = extractor.about | {"extract": fixed}
+    fingerprint = json_sha256([inputs, settings, extractor.prompter.fingerprint(), revision, machine])
+    if len(set(ranks.gather((fingerprint, len(prompts))))) > 1:
         raise MiscallError("the ranks differ in their device, libraries, code or inputs; make them alike")
     journal = Journal(journals_folder(study.root) / f"{tag}-{fingerprint[:16]}")
 
@@ -83,12 +85,9 @@ def _extract(study: Study, tag: str, ranks: Ranks) -> None:
 
     where = f"{device.type} in {about['dtype']}, {about['prompt_route']} tool prompt"
     print(f"{tag}: {len(prompts)} items through {spec.model} on {where}{reasons}", file=sys.stderr)
-    proof = prove_instrument(extractor, prompts[0])
-    generations, features, meta = (
-        study.generations(tag),
-        study.features(tag),
-        study.run_file(tag, "run_meta.json"),
-    )
+    proof = prove_instrument(extractor, prompts)
+    generations, features = study.generations(tag), study.features(tag)
+    meta = study.run_file(tag, "run_meta.json")
     with journal:
         resumed = run_batches(extractor, prompts, journal, ranks)
         study.check_params_unchanged()
@@ -105,7 +104,7 @@ def _extract(study: Study, tag: str, ranks: Ranks) -> None:
             "items": len(prompts),
             "left_out": left_out,
             "resumed_items": resumed,
-            "ranks": ranks.count,
+            "ranks": ranks.total,
             "batch_tokens": journal.batch_tokens(),
             "instrument_errors": proof,
             "started": f"{started:%Y-%m-%dT%H:%M:%SZ}",

@@ -8,7 +8,7 @@ from miscall.params.multiturn import MultiTurnParams
 from miscall.params.probes import ProbeParams
 from miscall.protocol.results import History, MultiTurn
 from miscall.protocol.summary import counts, seed_aucs
-from miscall.stages._labelled import LabelledRun, open_run
+from miscall.stages._labelled import LabelledRun, basis_of, open_run
 from miscall.stages._panel import fit_each, fit_notes, split_notes, with_progress
 from miscall.study import Study
 
@@ -46,11 +46,16 @@ def _compare_histories(study: Study, turns: LabelledRun) -> tuple[dict[str, Hist
 
 def run(study: Study, name: str) -> None:
     with open_run(study, name) as turns:
-        conversations = len(set(turns.conversations) - {""})
+        basis, conversations = basis_of(study, name), len(set(turns.conversations) - {""})
         histories, notes = _compare_histories(study, turns) if conversations else ({}, [SINGLE_TURN])
     population = study.params(EvaluateParams).train_on
     result = MultiTurn(
-        tag=name, population=population, conversations=conversations, notes=notes, histories=histories
+        basis=basis,
+        tag=name,
+        population=population,
+        conversations=conversations,
+        notes=notes,
+        histories=histories,
     )
     study.check_params_unchanged()
     result.save(study.run_file(name, "multiturn.json"))

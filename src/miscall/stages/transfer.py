@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 
 from miscall.detectors.detector import Detector
-from miscall.detectors.panel import select
 from miscall.errors import MiscallError
 from miscall.params.evaluate import EvaluateParams
 from miscall.params.grid import GridParams
@@ -14,17 +13,17 @@ from miscall.protocol.crossfit import CrossFit, Examples, Unavailable, cross_fit
 from miscall.protocol.folds import hold_out, unrelated_to
 from miscall.protocol.results import Transfer
 from miscall.protocol.summary import counts
-from miscall.stages._labelled import LabelledRun, open_run
-from miscall.stages._panel import outcome, split_notes, with_progress
+from miscall.stages._labelled import LabelledRun, basis_of, open_run
+from miscall.stages._panel import chosen_detectors, outcome, split_notes, with_progress
 from miscall.study import Study, checked_name
 
 
 def folder(study: Study, name: str) -> Path:
-    return study.root / "data" / "transfers" / checked_name(name)
+    return Transfer.folder(study.root, checked_name(name))
 
 
 def _check_same_model(source: LabelledRun, target: LabelledRun) -> None:
-    for key in ("model", "revision", "layer", "depth"):
+    for key in ("model", "revision", "layer", "probe_depths", "token_level_depth"):
         first, second = source.features.about[key], target.features.about[key]
         if first != second:
             raise MiscallError(
@@ -35,11 +34,12 @@ def _check_same_model(source: LabelledRun, target: LabelledRun) -> None:
 
 def transfer(study: Study, name: str, train_tag: str, test_tag: str) -> None:
     params, settings = study.params(EvaluateParams), study.params(ProbeParams)
-    detectors = select(params.detectors, f"{study.params_file}, evaluate.detectors")
+    detectors = chosen_detectors(study)
     if train_tag == test_tag:
         raise MiscallError(f"a transfer needs two runs, and {train_tag} was given twice")
     with open_run(study, train_tag) as source, open_run(study, test_tag) as target:
         _check_same_model(source, target)
+        basis = basis_of(study, train_tag, test_tag)
         # One list of items, the source's first, with the whole target as its only test fold.
         wrong, tools, labels, conversations = (
             np.concatenate([getattr(source, key), getattr(target, key)])
@@ -72,6 +72,7 @@ def transfer(study: Study, name: str, train_tag: str, test_tag: str) -> None:
             for count, names in lacking.items()
         ]
         scores, results = outcome(target, fits, np.zeros((len(splits), len(target)), int), params, notes)
+        results.basis = basis
         results.transfer = Transfer(
             train_tag=train_tag,
             test_tag=test_tag,

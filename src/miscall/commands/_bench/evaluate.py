@@ -1,7 +1,7 @@
 import click
 
 from miscall.commands._aucs import Cell, echo_table
-from miscall.commands._inputs import ensure_labels
+from miscall.commands._inputs import with_labels
 from miscall.errors import MiscallError
 
 
@@ -25,21 +25,17 @@ def command(tag: str, names: tuple[str, ...], folds: int, tolerance: float) -> N
 
     from miscall.detectors.learners.reference import MIRRORED, with_scikit_learn
     from miscall.detectors.panel import select
-    from miscall.lock import sole_writer
     from miscall.params.evaluate import EvaluateParams
     from miscall.params.probes import ProbeParams
     from miscall.protocol.auc import auc
     from miscall.protocol.crossfit import Unavailable, cross_fit
     from miscall.stages._labelled import open_run
-    from miscall.study import Study
 
-    study = Study()
+    study = with_labels(tag)
     params, settings = study.params(EvaluateParams), study.params(ProbeParams)
     probes = [detector for detector in select(names or "all", "--detector") if detector.learner in MIRRORED]
     if others := sorted(set(names) - {detector.name for detector in probes}):
         raise MiscallError(f"{others[0]} is not a plain linear probe, so it has no twin in scikit-learn")
-    with sole_writer(study, tag):
-        ensure_labels(study, tag)
 
     rows: list[list[Cell]] = []
     totals = [0.0, 0.0]

@@ -1,11 +1,8 @@
 """Detectors fitted on one run and scored on another."""
 
-import numpy as np
-
-from miscall.errors import MiscallError
 from miscall.protocol.inference import Population
 from miscall.protocol.paired import HEADLINE
-from miscall.protocol.results import Results
+from miscall.protocol.results import Results, Transfer
 from miscall.protocol.scores import Scores
 from miscall.report.cells import DAGGER, counted, named_numbers, number, signed, with_interval
 from miscall.report.document import Block, Numbers, Part, Section, Table
@@ -24,16 +21,10 @@ def section(grid: Grid) -> Section | None:
     numbers: Numbers = {}
     for name, pair in grid.plan.transfers.items():
         train, test = grid.runs[pair.train], grid.runs[pair.test]
-        folder = grid.study.root / "data" / "transfers" / name
+        folder = Transfer.folder(grid.study.root, name)
         scores, results = Scores.load(folder / "scores.npz"), Results.load(folder / "results.json")
         fitted = results.transfer
-        same_items = np.array_equal(scores.ids, test.scores.ids) and np.array_equal(
-            scores.modes, test.scores.modes
-        )
-        if fitted is None or (fitted.train_tag, fitted.test_tag) != (pair.train, pair.test) or not same_items:
-            raise MiscallError(
-                f"{folder} is not of the present {pair.train} and {pair.test}; run the transfer again"
-            )
+        assert fitted, "stages.report has checked it"
         population, rows = Population(scores, HEADLINE, grid.settings), []
         for detector, tier in grid.detectors.items():
             if detector in scores.detectors:
