@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,12 +10,17 @@ from safetensors.numpy import load_file, save_file
 from scipy.stats import binomtest
 
 from miscall import MiscallError
+from miscall.detectors.detector import Outputs
+from miscall.detectors.fused.detector import FUSED
 from miscall.files import file_sha256, read_json, write_json, write_rows
 from miscall.guard.judge import open_guard
 from miscall.guard.performance import calibration_error, reliability, risk_coverage, share
 from miscall.guard.training import threshold_for
+from miscall.report.runs import folder_of_runs
+from miscall.request import Generation, Request
 from miscall.stages import evaluate, infer, report
 from miscall.stages.fit import attempts_of, fit, trainer_of
+from miscall.store import Features
 from tests.guard.kit import asking, calling, pay
 from tests.protocol.synthetic import write_run
 
@@ -137,11 +143,29 @@ def test_the_report_shows_a_guard_until_its_labels_change(tmp_path):
     card = fit(study, ["toy"], tmp_path / "guards/mine", tier="logits")
     evaluate.run(study, "toy")
     infer.run(study, "toy")
-    report.of_runs(study, ["toy"])
-    text = (study.reports("toy") / "RESULTS.md").read_text()
+    report.of_runs(study, ["toy"], "toy")
+    text = (folder_of_runs(study, "toy") / "RESULTS.md").read_text()
     assert f"{card.held_out.calibration_error:.3f}" in text.partition("calibration error")[2].splitlines()[0]
-    assert (study.reports("toy") / "figures/guard-mine.pdf").exists()
+    assert (folder_of_runs(study, "toy") / "figures/guard-mine.pdf").exists()
 
     study.labels("toy").write_text(study.labels("toy").read_text() + "\n")
-    report.of_runs(study, ["toy"])
-    assert "its labels have changed" in (study.reports("toy") / "RESULTS.md").read_text()
+    report.of_runs(study, ["toy"], "toy")
+    assert "its labels have changed" in (folder_of_runs(study, "toy") / "RESULTS.md").read_text()
+
+
+def test_a_guard_of_the_first_release_still_gives_its_verdicts():
+    """Never write these files again: they fail when a change would alter what users' saved guards say."""
+    folder = Path(__file__).parent / "version_1"
+    stored, (card, judge) = read_json(folder / "outputs.json"), open_guard(folder)
+    assert set(card.reads) == set(FUSED.reads)
+    requests = [Request(**row) for row in stored["requests"]]
+    features = Features(
+        [row.id for row in requests], load_file(folder / "arrays.safetensors"), stored["axes"]
+    )
+    verdicts = judge.verdicts(
+        Outputs(features, requests, [Generation(**row) for row in stored["generations"]])
+    )
+    for verdict, expected in zip(verdicts, stored["verdicts"], strict=True):
+        assert verdict.p_wrong == pytest.approx(expected["p_wrong"], rel=1e-4)
+        for kind in ("argument_risks", "omission_risks"):
+            assert getattr(verdict, kind) == [pytest.approx(risks, rel=1e-4) for risks in expected[kind]]

@@ -1,14 +1,18 @@
 """The parts of `fused` against naive twins, its cues on worked cases, and its promise on planted data."""
 
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from miscall.calls.labels import CallVerdict, Label
 from miscall.calls.parser import parse
+from miscall.calls.render import DIALECTS, render
 from miscall.detectors.fused.cues import CUES, cue_table
 from miscall.detectors.fused.decisions import Doubt, decisions
 from miscall.detectors.fused.learner import NOT_JUDGED, RIGHT, SUSPECT, WRONG, judged
@@ -126,6 +130,37 @@ def test_a_rival_that_gives_the_same_value_is_doubt_about_the_omissions_instead(
 
     assert doubts('",') == pytest.approx((0, 0.4), abs=1e-9)
     assert doubts(" City") == pytest.approx((-np.log(0.6), 0), abs=1e-9)
+
+
+ANY_JSON = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False)
+    | st.text("1,.e%'\" a中(", max_size=9),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(
+            st.sampled_from(["description", "enum", "items", "default", "type"]), inner, max_size=3
+        )
+    ),
+    max_leaves=6,
+)
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(ANY_JSON, ANY_JSON, st.sampled_from(sorted(DIALECTS)))
+def test_cues_are_finite_for_any_value_schema_and_dialect(value, schema, dialect):
+    tools = [{"name": "f", "description": "", "parameters": {"properties": {"a": schema, "b": schema}}}]
+    text = render([{"name": "f", "arguments": {"a": value}}, {"name": "f", "arguments": {}}], dialect)
+    tokens = len(token_ranges(text, False))
+    arrays = {
+        "logprob": np.full(tokens, -200.0),
+        "margin": np.full((tokens, 1), -200.0),
+        "rivals": [[","]] * tokens,
+    }
+    item = replace(view(str(value), text, **arrays), tools=tools, parsed=parse(text, tools))
+    assert np.isfinite(cue_table(item, list(decisions(item)))).all()
 
 
 def test_labels_reach_the_decision_that_they_name():

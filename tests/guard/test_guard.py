@@ -76,6 +76,15 @@ def test_tool_calls_are_scored_as_the_text_that_the_template_makes_of_them(guard
     assert guard.score(asking(940), tools, tool_calls=calls) == guard.score(asking(940), WIRE, MISCOPIED)
 
 
+@pytest.mark.parametrize("text", ['Sure: [wire(to="Ada", euros=490)]', MISCOPIED.replace(" ", "")])
+def test_a_call_in_another_format_is_scored_in_the_models_own(guard, text):
+    own, foreign = (guard.score(asking(940), WIRE, one) for one in (MISCOPIED, text))
+    assert guard.card.openings == ['<tool_call>{"name": "']
+    assert (foreign.text, foreign.argument_risks) == (own.text, own.argument_risks)
+    assert "rewritten" in foreign.reason and "rewritten" not in own.reason
+    assert guard.score(asking(940), WIRE, f"Sure: {MISCOPIED}").text.startswith("Sure")
+
+
 def test_a_saved_guard_gives_the_scores_of_the_pipeline(root, guard):
     study = Study(root)
     attempts, _ = attempts_of(study, ["toy"], "residual")

@@ -66,7 +66,7 @@ def compare(case: Case, items: Sequence[Item], folder: Path | None) -> Iterator[
         card, judge = open_guard(folder)
     else:
         facts = ModelFacts(**extractor.about, name="", revision=None)
-        card, judge = Card.model_construct(model=facts), costliest_judge(extractor, items[0])  # type: ignore[call-arg]
+        card, judge = Card.model_construct(model=facts), costliest_judge(extractor, items[0])
     guard = Guard(card, judge, case.model, case.tokenizer, case.params)
 
     seconds, verdicts = [], []

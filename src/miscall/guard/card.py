@@ -83,6 +83,7 @@ class Card(ResultFile):
     false_alarms: float
     calibration: Calibration
     held_out: Performance
+    openings: list[str] = Field(default_factory=list)  # how the model began its calls; see layout.py
     weights_sha256: str = ""
 
     def figures(self) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from threading import Lock
 from typing import Any, overload
@@ -16,6 +17,7 @@ from miscall.errors import MiscallError
 from miscall.files import validated
 from miscall.guard.card import Card, card_file
 from miscall.guard.judge import Judge, open_guard
+from miscall.guard.layout import rewritten
 from miscall.guard.requests import Placed, is_batch, requests_of
 from miscall.guard.verdict import Verdict, outright
 from miscall.params import DEFAULTS, read_params
@@ -26,6 +28,7 @@ Objects = Sequence[Mapping[str, Any]]  # messages, tools or calls, as OpenAI's c
 
 # A pass changes the model while it lasts, so all guards of one model take turns.
 _TURNS: WeakKeyDictionary[Any, Lock] = WeakKeyDictionary()
+_REWRITTEN = " (its calls were first rewritten in the model's own format)"
 
 
 class Guard:
@@ -112,12 +115,15 @@ class Guard:
     def as_they_come(self, requests: Sequence[Placed]) -> Iterator[tuple[int, Verdict]]:
         """Each verdict after its request's index. Every request is checked before the model runs on any."""
         for_model: dict[str, tuple[int, Request]] = {}
+        foreign: set[int] = set()
         for index, (where, request) in enumerate(requests):
             if verdict := _without_model(request):
                 yield index, verdict
-            else:
-                name = f"{where} ({index})"  # rows may share an id, and an array's rows a line
-                for_model[name] = index, request.model_copy(update={"id": name})
+                continue
+            if native := rewritten(request, self.card.openings):
+                foreign.add(index)
+            name = f"{where} ({index})"  # rows may share an id, and an array's rows a line
+            for_model[name] = index, (native or request).model_copy(update={"id": name})
         with self._turn:
             prompts, left_out = self._extractor.prompts([request for _, request in for_model.values()])
         for reason, (name, *_) in left_out.items():
@@ -129,7 +135,9 @@ class Guard:
                     self._attach()
                 generations, features = self._extractor.run(batch, self._judge.fused.reads)
             indices, asked = zip(*(for_model[prompt.id] for prompt in batch), strict=True)
-            yield from zip(indices, self._judge.verdicts(Outputs(features, asked, generations)), strict=True)
+            verdicts = self._judge.verdicts(Outputs(features, asked, generations))
+            for index, verdict in zip(indices, verdicts, strict=True):
+                yield index, replace(verdict, reason=verdict.reason + _REWRITTEN * (index in foreign))
 
     def _attach(self) -> None:
         extractor, fitted = Extractor(self.model, self.tokenizer, self._params), self.card.model

@@ -12,6 +12,7 @@ from miscall.errors import MiscallError
 from miscall.files import file_sha256, validated
 from miscall.guard.card import Card, ModelFacts, TrainingRun
 from miscall.guard.judge import save_guard
+from miscall.guard.layout import opening
 from miscall.guard.performance import performance
 from miscall.guard.training import Attempts, Trainer
 from miscall.guard.verdict import outright
@@ -91,6 +92,9 @@ def fit(study: Study, tags: Sequence[str], folder: Path, **chosen: Any) -> Card:
         false_alarms=params.false_alarms,
         calibration=judge.calibration,
         held_out=performance(verdicts, examples.details.tolist(), examples.groups),
+        openings=sorted(
+            {opening(view.text, call) for view in attempts.views for call in view.parsed.calls[:1]}
+        ),
     )
     study.check_params_unchanged()
     save_guard(folder, card, judge.fused)

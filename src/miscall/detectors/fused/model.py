@@ -1,6 +1,6 @@
 """What `fused` reads of an output, and how a fitted one turns that into a score."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -107,11 +107,12 @@ class Fused:
         """Raises KeyError for an array that is missing, or that this release does not know."""
         left = dict(arrays)
 
-        def probes(names: Any) -> dict[str, Linear]:
-            kept = [name for name in names if f"probe.{name}.weight" in left]
-            return {
-                n: Linear(*(left.pop(f"probe.{n}.{key}") for key in ("mean", "weight", "bias"))) for n in kept
-            }
+        def probe(name: str) -> Linear:
+            mean, weight, bias = (left.pop(f"probe.{name}.{key}") for key in ("mean", "weight", "bias"))
+            return Linear(mean, weight, bias)
+
+        def probes(names: Iterable[str]) -> dict[str, Linear]:
+            return {name: probe(name) for name in names if f"probe.{name}.weight" in left}
 
         cues = Line(np.array([left.pop(f"cue.{cue}", [0])[0] for cue in CUES]), left.pop("bias")[0])
         stack = Line(left.pop("stack.weight"), left.pop("stack.bias")[0])
