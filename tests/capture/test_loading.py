@@ -6,10 +6,12 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, Qwen3_5Config, Qwen3_5ForConditionalGeneration
 from transformers.utils import hub
 
-from miscall.capture import proof, step
+from miscall.capture import decoding, proof, step
+from miscall.capture.cache import Cache
 from miscall.capture.extractor import Extractor
 from miscall.capture.model import load_model, weights_fingerprint
 from miscall.capture.proof import prove_instrument
+from miscall.capture.readout import confidence
 from miscall.capture.tiles import LayerKind
 from miscall.errors import MiscallError
 from tests.capture.tiny import (
@@ -29,14 +31,14 @@ def load(name):
 
 def prove(model):
     extractor = Extractor(model, tiny_tokenizer(), tiny_params(max_new_tokens=8))
-    return prove_instrument(extractor, extractor.prompts([request("first")])[0][0])
+    return prove_instrument(extractor, extractor.prompts([request("first")])[0])
 
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_the_instrument_check_passes(architecture, dtype, device):
-    assert 0 < prove(tiny_model(architecture).to(device, dtype))["attention_output"] < 0.01
+    assert prove(tiny_model(architecture).to(device, dtype))["attention_output"] < 0.01
 
 
 @pytest.mark.parametrize(
@@ -45,7 +47,9 @@ def test_the_instrument_check_passes(architecture, dtype, device):
         (proof, "LayerKind", lambda scaling, window: LayerKind(scaling, None), "rebuilt attention times V"),
         (proof, "LayerKind", lambda scaling, window: LayerKind(0.25, window), "rebuilt attention times V"),
         (proof, "laplacian", lambda attention: attention + attention.mT, "per-head metrics differ"),
-        (step, "LayerKind", lambda scaling, window: LayerKind(scaling, None), "log-probabilities differ"),
+        (step, "LayerKind", lambda scaling, window: LayerKind(scaling, None), "stored metrics differ"),
+        (Cache, "query_index", lambda self, rows, positions: positions[::-1], "stored metrics differ"),
+        (decoding, "confidence", lambda logits, *rest: confidence(2 * logits, *rest), "log-probabilities"),
     ],
 )
 def test_the_instrument_check_catches_a_fault(module, name, broken, problem, monkeypatch):

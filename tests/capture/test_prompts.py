@@ -72,9 +72,12 @@ def test_replayed_tool_calls_are_written_in_the_familys_dialect(family, count):
     assert prompter.decode(prompt.replayed) == prompt.replayed_text + end_of_turn
 
 
-def test_text_beside_replayed_calls_is_kept(family):
-    prompt = prompt_of(family[0], tools=TOOLS, text="Looking it up.", tool_calls=TOOL_CALLS[:1])
-    assert prompt.replayed_text.startswith("Looking it up.")
+@pytest.mark.parametrize("text", ["Looking it up.", "Troms", "<think>\nIt may rain.\n</think>\n\n"])
+def test_text_beside_replayed_calls_is_kept(family, text):
+    prompt = prompt_of(family[0], tools=TOOLS, text=text, tool_calls=TOOL_CALLS[:1])
+    calls_alone = prompt_of(family[0], tools=TOOLS, text="", tool_calls=TOOL_CALLS[:1]).replayed_text
+    assert prompt.replayed_text.startswith(text)
+    assert prompt.replayed_text.removeprefix(text).strip() == calls_alone.strip()
     assert parse(prompt.replayed_text, TOOLS).plain() == CALLS[:1]
 
 

@@ -1,5 +1,6 @@
 """The extract stage as a whole: its outputs, and what faults do to them."""
 
+import mmap
 import multiprocessing
 import os
 import random
@@ -24,7 +25,7 @@ from miscall.request import Generation
 from miscall.stages import extract
 from miscall.store import ARRAYS, open_features
 from miscall.study import Study
-from tests.capture.tiny import request, save_tiny_model, tool
+from tests.capture.tiny import CHATML, request, save_tiny_model, tool
 
 REQUESTS = [
     request(f"item{i}", f"Weather in town {i}{', please' * (i % 4)}?", [tool(f"tool{i % 3}", "city")])
@@ -86,6 +87,12 @@ def raising(error):
     return action
 
 
+def interrupt(study, monkeypatch):
+    stop_at_third_batch(monkeypatch, raising(KeyboardInterrupt()))
+    with pytest.raises(KeyboardInterrupt):
+        extract.run(study, "run")
+
+
 def test_the_outputs_describe_themselves(whole):
     generations = read_rows(whole.generations("run"), Generation)
     assert [row.id for row in generations] == [some.id for some in REQUESTS[:-1]]
@@ -112,9 +119,7 @@ def test_the_file_holds_each_items_own_arrays(whole, study):
 
 
 def test_ctrl_c_keeps_the_finished_batches(whole, study, monkeypatch):
-    stop_at_third_batch(monkeypatch, raising(KeyboardInterrupt()))
-    with pytest.raises(KeyboardInterrupt):
-        extract.run(study, "run")
+    interrupt(study, monkeypatch)
     assert not study.features("run").exists() and not study.generations("run").exists()
     extract.run(study, "run")
     assert outputs(study) == outputs(whole) and meta(study)["resumed_items"] >= 2
@@ -157,20 +162,35 @@ def test_sigkill_at_twenty_random_moments(whole, model, tmp_path):
         assert not list(study.root.rglob("*.part"))
 
 
-def test_out_of_memory_names_the_setting_and_loses_nothing(model, study, monkeypatch):
-    stop_at_third_batch(monkeypatch, raising(torch.OutOfMemoryError("CUDA out of memory")))
+@pytest.mark.parametrize(
+    "too_much",
+    [raising(torch.OutOfMemoryError()), lambda: mmap.mmap(-1, 2**60), lambda: torch.empty(2**58)],
+)
+def test_out_of_memory_names_the_setting_and_loses_nothing(too_much, model, study, monkeypatch):
+    stop_at_third_batch(monkeypatch, too_much)
     with pytest.raises(MiscallError, match=r"lower extract\.batch_tokens to \d+"):
         extract.run(study, "run")
-    extract.run(make_study(study.root, model, batch_tokens=100), "run")
+    extract.run(make_study(study.root, model, "100, max_prompt_tokens: 1000"), "run")
     assert meta(study)["resumed_items"] >= 2 and meta(study)["batch_tokens"] == [100, 400]
 
 
-def test_rows_made_under_other_settings_are_never_mixed_in(model, study, monkeypatch):
-    stop_at_third_batch(monkeypatch, raising(KeyboardInterrupt()))
-    with pytest.raises(KeyboardInterrupt):
-        extract.run(study, "run")
-    extract.run(make_study(study.root, model, batch_tokens=100), "run")
+@pytest.mark.parametrize("changed", ["batch_tokens", "rivals", "template"])
+def test_rows_made_under_other_settings_are_never_mixed_in(changed, tmp_path, monkeypatch):
+    model = save_tiny_model(tmp_path / "model")
+    interrupt(make_study(tmp_path, model), monkeypatch)
+    if changed == "template":
+        (model / "chat_template.jinja").write_text(CHATML.replace("Call any", "Use any"))
+    study = make_study(tmp_path, model, {"batch_tokens": 600, "rivals": "400, rivals: 2"}.get(changed, 400))
+    extract.run(study, "run")
     assert meta(study)["resumed_items"] == 0
+
+
+@pytest.mark.parametrize("kind", ["json", "npy"])
+def test_a_damaged_piece_is_made_again(kind, whole, study, monkeypatch):
+    interrupt(study, monkeypatch)
+    next(journals(study.root)[0].folder.glob(f"*.{kind}")).write_bytes(b"")
+    extract.run(study, "run")
+    assert outputs(study) == outputs(whole) and meta(study)["resumed_items"] > 0
 
 
 @pytest.mark.parametrize("edited", ["params", "items"])
@@ -199,9 +219,7 @@ def test_a_full_disk_is_one_error_and_loses_nothing(largest_file, whole, study):
 
 def test_journals_are_listed_and_removed_unless_in_use(study, monkeypatch):
     monkeypatch.chdir(study.root)
-    stop_at_third_batch(monkeypatch, raising(KeyboardInterrupt()))
-    with pytest.raises(KeyboardInterrupt):
-        extract.run(study, "run")
+    interrupt(study, monkeypatch)
     (abandoned,) = journals(study.root)
     assert (
         f"{abandoned.folder.name}  {len(abandoned.ids())} items"

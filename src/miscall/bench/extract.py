@@ -22,6 +22,7 @@ from miscall.capture.journal import Journal
 from miscall.capture.model import choose_device, choose_dtype, device_name, load_model
 from miscall.capture.prompts import Prompt
 from miscall.capture.ranks import Ranks
+from miscall.errors import MiscallError
 from miscall.params.extract import ExtractParams
 from miscall.params.run import RunSpec
 from miscall.request import Request
@@ -107,12 +108,20 @@ def _memory(case: Case, lengths: np.ndarray, layers: int) -> str:
     return f"{host}, GPU {(beyond - cache) / GB:.2f} GB beyond the weights and {cache / GB:.2f} GB of cache"
 
 
+def _lengths(prompts: Any, outputs: Any) -> str:
+    return f"{len(prompts)} items of {np.mean(prompts):.0f} + {np.mean(outputs):.0f} tokens"
+
+
 def compare(
     case: Case, requests: Sequence[Request], rivals: Sequence[str], recipe_every: int
 ) -> Iterator[str]:
     """Lines of the result. Loading the model, and one warm-up of each contestant, are not timed."""
     device = case.model.device
     extractor, prompts = case.extractor, case.prompts(requests)
+    if not prompts or any(prompt.replayed for prompt in prompts):
+        raise MiscallError("the benchmark needs items whose outputs the model writes itself")
+    if "no-drafts" in rivals and not case.params.draft_tokens:
+        raise MiscallError("drafts are off already, as they always are with --shape")
     # A GPU compiles one kernel for each size of graph, so its warm-up is the whole job once.
     case.extract(requests[: 850 if device.type == "cuda" else 1])
     if device.type == "cuda":
@@ -121,20 +130,18 @@ def compare(
 
     weights = "random weights" if case.random_weights else "real weights"
     yield f"{device_name(device)}, {torch.get_num_threads()} threads, torch {torch.__version__}"
-    yield (
-        f"{len(prompts)} items of {prompt_lengths.mean():.0f} + {output_lengths.mean():.0f} tokens, "
-        f"{extractor.about['dtype']}, {weights}"
-    )
+    yield f"{_lengths(prompt_lengths, output_lengths)}, {extractor.about['dtype']}, {weights}"
     memory = _memory(case, prompt_lengths + output_lengths, len(extractor.about["layer"]))
     yield f"{'miscall':<10} {1000 * ours:8.1f} ms an item   peak memory: {memory}"
     for rival in rivals:
         detail = ""
         if rival == "recipe":
             usual_recipe(extractor, prompts[:1])
-            parts = usual_recipe(extractor, timed := prompts[::recipe_every])
+            parts, outputs = usual_recipe(extractor, timed := prompts[::recipe_every])
             theirs = sum(parts.values()) / len(timed)
             split = ", ".join(f"{part} {1000 * seconds / len(timed):.0f}" for part, seconds in parts.items())
-            detail = f" ({split}; on {len(timed)} items)"
+            lengths = _lengths([len(prompt.tokens) for prompt in timed], list(map(len, outputs)))
+            detail = f"\n{'':<10} {split}; on {lengths}"
         elif rival == "generate":
             plain_generate(extractor, prompts[: 1 if device.type == "cpu" else 256], PLAIN_BATCH[device.type])
             start = clock()

@@ -41,13 +41,15 @@ def _generate(extractor: Extractor, batch: Sequence[Prompt], **more: Any) -> Ten
         )
 
 
-def usual_recipe(extractor: Extractor, prompts: Sequence[Prompt]) -> dict[str, float]:
+def usual_recipe(extractor: Extractor, prompts: Sequence[Prompt]) -> tuple[dict[str, float], list[list[int]]]:
     """One item at a time: generate under eager attention, run again for the attention, solve layer by layer.
 
-    It computes only the per-head and head-averaged metrics and writes nothing. Returns each part's seconds.
+    It computes only the per-head and head-averaged metrics, and writes nothing.
+    Returns each part's seconds, and the outputs.
     """
     config = GSPConfig(normalization="sym", symmetrization="symmetric", remove_self_loops=True)
     seconds = dict.fromkeys(("generation", "second pass", "eigenvalues"), 0.0)
+    outputs = []
     with inference_with(extractor.model, "eager"):
         for prompt in prompts:
             times = [clock()]
@@ -61,9 +63,10 @@ def usual_recipe(extractor: Extractor, prompts: Sequence[Prompt]) -> dict[str, f
                     per_head_metrics(attention.mean(1, keepdim=True, dtype=torch.float32), config)
             del seen
             times.append(clock())
+            outputs.append(tokens[0, len(prompt.tokens) :].tolist())
             for index, part in enumerate(seconds):
                 seconds[part] += times[index + 1] - times[index]
-    return seconds
+    return seconds, outputs
 
 
 def plain_generate(extractor: Extractor, prompts: Sequence[Prompt], batch_size: int) -> None:

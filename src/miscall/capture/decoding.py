@@ -86,7 +86,7 @@ class Decoding:
             for segments in chunks:
                 self._prefill(segments)
                 progress(0.7 / len(chunks))
-            running = sorted(range(len(self.rows)), key=self.cache.slot_of_row.__getitem__)
+            running = self._in_slot_order()
             finished = {index for index, row in enumerate(self.rows) if row.prompt.replayed}
             while True:
                 progress(0.3 * len(finished) / len(self.rows))
@@ -139,19 +139,30 @@ class Decoding:
         return predictions.get("token", forced)
 
     def _prefill_chunks(self) -> Iterator[list[Segment]]:
-        room = size = PREFILL_TOKENS[self._model.device.type]
+        size = PREFILL_TOKENS[self._model.device.type]
         segments: list[Segment] = []
-        for index, row in enumerate(self.rows):
-            start, end = self.cache.shared[index], len(row.tokens)
-            while start < end:
-                stop = end if self._recurrent else min(end, start + room)
-                segments.append(Segment(index, start, stop))
-                room, start = room - (stop - start), stop
-                if room <= 0:
+        if self._recurrent:  # such layers take whole prompts, padded to the longest
+            for index in self._in_slot_order():
+                segments.append(Segment(index, 0, len(self.rows[index].tokens)))
+                if len(segments) * max(segment.stop for segment in segments) >= size:
                     yield segments
-                    room, segments = size, []
+                    segments = []
+        else:
+            room = size
+            for index, row in enumerate(self.rows):
+                start = self.cache.shared[index]
+                while start < len(row.tokens):
+                    stop = min(len(row.tokens), start + room)
+                    segments.append(Segment(index, start, stop))
+                    room, start = room - (stop - start), stop
+                    if room == 0:
+                        yield segments
+                        room, segments = size, []
         if segments:
             yield segments
+
+    def _in_slot_order(self) -> list[int]:
+        return sorted(range(len(self.rows)), key=self.cache.slot_of_row.__getitem__)
 
     def _prefill(self, segments: list[Segment]) -> None:
         tokens: list[int] = []

@@ -2,53 +2,41 @@
 
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import torch
 from tqdm import tqdm
 
 from miscall.capture.extractor import Extractor
 from miscall.capture.journal import Journal
+from miscall.capture.memory import if_out_of_memory
 from miscall.capture.plan import plan_batches
 from miscall.capture.prompts import Prompt
 from miscall.capture.ranks import Ranks
-from miscall.errors import MiscallError
 from miscall.files import file_sha256, write_rows
-from miscall.request import Generation
-from miscall.store import Features, write_features
+from miscall.store import write_features
 
 BAR = "extract {percentage:3.0f}%|{bar:20}| {desc}, {elapsed} gone, {remaining} left"
 
 
-def _run_batch(
-    extractor: Extractor, batch: list[Prompt], journal: Journal, progress: Callable[[float], None]
-) -> tuple[list[Generation], Features]:
-    try:
-        return extractor.run(batch, progress=progress)
-    except (MemoryError, RuntimeError) as error:
-        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "allocate memory" not in str(
-            error
-        ):
-            raise
-        journal.note_out_of_memory()
-        longest = max(len(prompt.tokens) for prompt in batch)
-        size = len(batch) * (longest + extractor.params.max_new_tokens)
-        setting = f"batch_tokens to {size // 2}" if len(batch) > 1 else f"max_prompt_tokens below {longest}"
-        raise MiscallError(
-            f"out of memory on a batch of {len(batch)} with prompts of up to {longest} tokens; lower "
-            f"extract.{setting} in params.yaml and run again. Finished batches are kept."
-        ) from None
+def _advice(batch: list[Prompt]) -> str:
+    longest = max(len(prompt.tokens) for prompt in batch)
+    size = len(batch) * max(len(prompt.tokens) + prompt.budget for prompt in batch)
+    setting = f"batch_tokens to {size // 2}" if len(batch) > 1 else f"max_prompt_tokens below {longest}"
+    return (
+        f"on a batch of {len(batch)} with prompts of up to {longest} tokens; lower extract.{setting} "
+        "in params.yaml and run again. Finished batches are kept."
+    )
 
 
 def run_batches(extractor: Extractor, prompts: Sequence[Prompt], journal: Journal, ranks: Ranks) -> int:
     """Fill the journal, each rank taking a share of what it lacks. Returns how many items it already had."""
-    batch_tokens = extractor.batch_tokens
-    done = ranks.gather(journal.resume(batch_tokens) if ranks.rank == 0 else None)[0]
+    batch_tokens, wanted = min(ranks.gather(extractor.batch_tokens)), {prompt.id for prompt in prompts}
+    done = ranks.gather(journal.resume(wanted, batch_tokens) if ranks.rank == 0 else None)[0]
     planned = ([p for p in batch if p.id not in done] for batch in plan_batches(prompts, batch_tokens))
-    batches = [batch for batch in planned if batch][ranks.rank :: ranks.count]
+    batches = [batch for batch in planned if batch][ranks.rank :: ranks.total]
     if done and ranks.rank == 0:
         print(f"Resuming: {len(done)} of {len(prompts)} items are done.", file=sys.stderr)
 
@@ -66,7 +54,8 @@ def run_batches(extractor: Extractor, prompts: Sequence[Prompt], journal: Journa
                     bar.update(share * tokens)
 
             bar.set_description_str(f"{finished} of {sum(map(len, batches))} items saved", refresh=False)
-            made = _run_batch(extractor, batch, journal, progress)
+            with if_out_of_memory(_advice(batch)):
+                made = extractor.run(batch, progress=progress)
             if writing:
                 writing.pop().result()
             writing.append(writer.submit(journal.add, *made, batch_tokens))  # overlaps with the next batch

@@ -5,15 +5,16 @@ A piece is one .npy file per array and one .json file, which comes last: without
 
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from filelock import FileLock, Timeout
 
 from miscall.errors import MiscallError
-from miscall.files import json_sha256, read_json, write_json, write_text, written_whole
+from miscall.files import json_sha256, read_json, write_json, written_whole
 from miscall.request import Generation
 from miscall.store import Features
 
@@ -23,17 +24,34 @@ def journals_folder(root: Path) -> Path:
     return Path(os.environ.get("DVC_ROOT", root)) / ".journal"
 
 
+class Piece(NamedTuple):
+    path: Path
+    batch_tokens: int
+    generations: list[dict[str, Any]]
+    features: Features
+
+
 class Journal:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._out_of_memory = folder / "out-of-memory"
         self._lock = FileLock(folder / "lock", blocking=False)
 
-    def _pieces(self) -> Iterator[tuple[Path, dict[str, Any]]]:
-        return ((path, read_json(path)) for path in sorted(self.folder.glob("*.json")))
+    def _pieces(self) -> Iterator[Piece]:
+        """Those that can be read. A loss of power can leave empty files under their final names."""
+        for path in sorted(self.folder.glob("*.json")):
+            try:
+                stored = read_json(path)
+                arrays = {
+                    name: np.load(path.with_suffix(f".{name}.npy"), mmap_mode="r")
+                    for name in stored["arrays"]
+                }
+            except (MiscallError, EOFError, FileNotFoundError, ValueError):
+                continue
+            features = Features([row["id"] for row in stored["generations"]], arrays, {})
+            yield Piece(path, stored["batch_tokens"], stored["generations"], features)
 
     def ids(self) -> set[str]:
-        return {row["id"] for _, piece in self._pieces() for row in piece["generations"]}
+        return {item_id for piece in self._pieces() for item_id in piece.features.ids}
 
     def in_use(self) -> bool:
         try:
@@ -54,15 +72,21 @@ class Journal:
     def __exit__(self, *_: object) -> None:
         self._lock.release()
 
-    def resume(self, batch_tokens: int) -> set[str]:
-        """The ids that are done. Pieces of another batch plan count only if that plan ran out of memory."""
-        for path, piece in self._pieces():
-            if piece["batch_tokens"] != batch_tokens and not self._out_of_memory.exists():
-                path.unlink()
-        return self.ids()
-
-    def note_out_of_memory(self) -> None:
-        write_text(self._out_of_memory, "")
+    def resume(self, wanted: set[str], batch_tokens: int) -> set[str]:
+        """The ids that are done. Larger batches count: lowering their size is the cure for lack of memory."""
+        done: set[str] = set()
+        stale = set(self.folder.glob("*.json"))
+        for piece in self._pieces():
+            if piece.batch_tokens >= batch_tokens and wanted.issuperset(piece.features.ids):
+                done.update(piece.features.ids)
+                stale.remove(piece.path)
+        for path in stale:
+            path.unlink()
+        if stale:
+            print(
+                f"{len(stale)} saved batches are damaged or of another plan; redoing them.", file=sys.stderr
+            )
+        return done
 
     def add(self, generations: list[Generation], features: Features, batch_tokens: int) -> None:
         name = json_sha256(features.ids)[:16]
@@ -74,24 +98,12 @@ class Journal:
         write_json(self.folder / f"{name}.json", piece, indent=None)
 
     def batch_tokens(self) -> list[int]:
-        return sorted({piece["batch_tokens"] for _, piece in self._pieces()})
+        return sorted({piece.batch_tokens for piece in self._pieces()})
 
     def read(self) -> tuple[dict[str, dict[str, Any]], Iterator[Features]]:
         """Each id's generation row, and the pieces' features one at a time."""
-        pieces = list(self._pieces())
-        parts = (
-            Features(
-                [row["id"] for row in piece["generations"]],
-                {
-                    array: np.load(path.with_suffix(f".{array}.npy"), mmap_mode="r")
-                    for array in piece["arrays"]
-                },
-                {},
-            )
-            for path, piece in pieces
-        )
-        rows = {row["id"]: row for _, piece in pieces for row in piece["generations"]}
-        return rows, parts
+        rows = {row["id"]: row for piece in self._pieces() for row in piece.generations}
+        return rows, (piece.features for piece in self._pieces())
 
     def remove(self) -> None:
         self._lock.release()  # NFS cannot delete a file that is open

@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging as transformers_logging
 
+from miscall.capture.memory import if_out_of_memory
 from miscall.errors import MiscallError
 from miscall.params.extract import ExtractParams
 
@@ -87,16 +88,19 @@ def load_model(name: str, revision: str | None, device: torch.device, dtype: tor
     transformers_logging.disable_progress_bar()
     source: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
     try:
-        check_architecture(AutoConfig.from_pretrained(name, **source), name)
+        check_architecture(config := AutoConfig.from_pretrained(name, **source), name)
         tokenizer = AutoTokenizer.from_pretrained(name, **source)
-        model, loading = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             name, dtype=dtype, use_safetensors=True, output_loading_info=True, **source
         )
     except (OSError, ValueError, SafetensorError) as error:
         raise MiscallError(f"cannot load {name}: {_why_not_loaded(name, revision, error)}") from None
+    model, loading = loaded
     if loading["missing_keys"]:  # transformers would fill them at random, with only a warning
         raise MiscallError(f"cannot load {name}: its weights lack {min(loading['missing_keys'])}")
-    return model.to(device).eval(), tokenizer
+    model.config._commit_hash = config._commit_hash  # the text part of a multimodal config has none
+    with if_out_of_memory(f"while loading {name}: its weights do not fit {device}"):
+        return model.to(device).eval(), tokenizer
 
 
 def weights_fingerprint(model: Any) -> str:

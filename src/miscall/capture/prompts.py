@@ -14,6 +14,7 @@ from jinja2 import TemplateError
 
 from miscall.capture.template import MARK, MARKED_TOOL, Template, common_length, differing_range
 from miscall.errors import MiscallError
+from miscall.files import json_sha256
 from miscall.params.extract import ExtractParams
 from miscall.request import Request
 
@@ -65,6 +66,12 @@ class Prompter:
         if not stops:
             raise MiscallError(f"{tokenizer.name_or_path} names no token that ends a turn")
         self.stop_tokens, self._end_of_turn = frozenset(stops), stops[0]
+
+    def fingerprint(self) -> str:
+        tokenizer = self._tokenizer
+        return json_sha256(
+            [tokenizer.backend_tokenizer.to_str(), tokenizer.chat_template, sorted(self.stop_tokens)]
+        )
 
     def _encode(self, *texts: str) -> list[Any]:
         """The template has put in all the special tokens that belong."""
@@ -129,6 +136,9 @@ class Prompter:
             raise LeftOut("longer than the model's context")
         if budget > max(self._params.max_new_tokens, self._params.max_graph_tokens):
             raise LeftOut("replayed output longer than extract.max_graph_tokens")
+        tokens = np.array(encoding.ids, dtype=np.int32)
+        if max(tokens.max(), *(replayed or [0])) >= self._vocabulary:
+            raise LeftOut("it holds a special token that the model has no embedding for")
 
         starts, ends = zip(*encoding.offsets, strict=True)
 
@@ -137,7 +147,6 @@ class Prompter:
             return first, bisect_left(starts, characters[1]) if characters[1] > characters[0] else first
 
         header = min(bisect_left(starts, len(text) - len(self.template.header)), len(encoding) - 1)
-        tokens = np.array(encoding.ids, dtype=np.int32)
         regions = in_tokens(schemas), in_tokens(asked), header
         return Prompt(request.id, text, tokens, *regions, budget, replayed, output or "")
 

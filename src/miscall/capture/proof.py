@@ -1,5 +1,6 @@
 """The instrument check: one item goes through the model's stock attention, and our rebuild must match it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from transformers.masking_utils import sdpa_mask
 
 from miscall.capture.decoding import KERNELS
 from miscall.capture.extractor import Extractor
+from miscall.capture.memory import if_out_of_memory
 from miscall.capture.patches import inference_with
 from miscall.capture.prompts import Prompt
 from miscall.capture.spectra import eigenvalues, five_metrics, laplacian
@@ -24,6 +26,7 @@ WITNESS = "miscall_witness"
 CHECKS = {
     "attention_output": ("rebuilt attention times V differs from the model's own output", 1e-4, 2e-2),
     "head_metrics": ("the per-head metrics differ from spectral-trust's", 1e-4, 1e-4),
+    "stored_metrics": ("the stored metrics differ from those of the model's stock forward pass", 1e-4, 3e-2),
     "logprob": ("log-probabilities differ from those of the model's stock forward pass", 1e-3, 0.25),
 }
 
@@ -40,15 +43,15 @@ AttentionInterface.register(WITNESS, _witness)
 AttentionMaskInterface.register(WITNESS, sdpa_mask)  # without it the model would build no mask at all
 
 
-def prove_instrument(extractor: Extractor, prompt: Prompt) -> dict[str, float]:
-    """Returns the error that each check found, or stops if one is too large."""
+def _errors(extractor: Extractor, prompt: Prompt) -> dict[str, float]:
     from spectral_trust import GSPConfig, per_head_metrics
 
     config = GSPConfig(normalization="sym", symmetrization="symmetric", remove_self_loops=True)
     model, first = extractor.model, len(prompt.tokens)
-    (generation,), features = extractor.run([prompt], wanted=set())
+    (generation,), features = extractor.run([prompt], wanted={"head_spectra"})
     output, logprob = generation.token_ids, features.whole("logprob")
     tokens = torch.tensor(prompt.tokens.tolist() + output, device=model.device)
+    stored = iter(torch.tensor(features.of_item("head_spectra", 0)))  # from the recorded queries and keys
     errors: dict[str, list[Tensor]] = {name: [] for name in CHECKS}
 
     def check(query: Tensor, key: Tensor, value: Tensor, own: Tensor, kind: LayerKind) -> None:
@@ -62,6 +65,7 @@ def prove_instrument(extractor: Extractor, prompt: Prompt) -> dict[str, float]:
         errors["head_metrics"].append(
             (five_metrics(eigenvalues([laplacian(span)])[0]).cpu() - theirs).abs().max()
         )
+        errors["stored_metrics"].append((next(stored) - theirs).abs().mean())
 
     with inference_with(model, WITNESS), sdpa_kernel(KERNELS):
         logits = model(
@@ -70,7 +74,16 @@ def prove_instrument(extractor: Extractor, prompt: Prompt) -> dict[str, float]:
         stock = logits[0, :-1].float().log_softmax(-1).gather(1, tokens[first:, None])[:, 0].cpu()
         errors["logprob"].append(((stock - torch.tensor(logprob)).abs() / (1 - stock)).mean())
 
-    worst = {name: float(torch.stack(found).max()) for name, found in errors.items()}
+    return {name: float(torch.stack(found).max()) for name, found in errors.items()}
+
+
+def prove_instrument(extractor: Extractor, prompts: Sequence[Prompt]) -> dict[str, float]:
+    """On the first prompt, or the first to outrun a sliding window. Returns the errors, or stops."""
+    model = extractor.model
+    window = getattr(model.config, "sliding_window", None) or 0
+    prompt = next((prompt for prompt in prompts if len(prompt.tokens) > window), prompts[0])
+    with if_out_of_memory(f"on item {prompt.id}; lower extract.max_prompt_tokens below {len(prompt.tokens)}"):
+        worst = _errors(extractor, prompt)
     for name, (problem, in_float32, in_16_bits) in CHECKS.items():
         allowed = in_float32 if model.dtype == torch.float32 else in_16_bits
         if not worst[name] <= allowed:

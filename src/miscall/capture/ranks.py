@@ -17,13 +17,13 @@ from miscall.params.extract import RankParams
 
 class Ranks(NamedTuple):
     rank: int = 0
-    count: int = 1
+    total: int = 1
     local: int = 0
 
     def gather(self, value: Any) -> list[Any]:
         """Every rank's value. Waits for all of them."""
-        values = [value] * self.count
-        if self.count > 1:
+        values = [value] * self.total
+        if self.total > 1:
             torch.distributed.all_gather_object(values, value)
         return values
 

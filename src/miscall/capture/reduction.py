@@ -91,8 +91,10 @@ class LayerReduction:
         for start, weights in tiles(prompt_length - 1, length):
             first, stop = start - prompt_length + 1, weights.shape[-1] - prompt_length
             span[:, :, first : stop + 1, :stop] = weights[..., prompt_length:]
-            for collector in filter(None, (sums, stats)):
-                collector.add(start, weights)
+            if sums:
+                sums.add(start, weights)
+            if stats:
+                stats.add(start, weights)
 
         if sums and wanted & IN_DEGREES:
             self._keep(sums.in_degree_profiles(self._params.top_in_degrees))

@@ -63,12 +63,10 @@ class Step:
         folded = (
             query.view(len(self.segments), -1, key_heads, group, query.shape[2]).transpose(1, 2).flatten(2, 3)
         )
-        outputs = [
-            scaled_dot_product_attention(
-                folded[rows], *keys_values[:, rows, :, keys], mask, scale=kind.scaling
-            )
-            for rows, keys, mask in self._masks[kind.window]
-        ]
+        outputs = []
+        for rows, keys, mask in self._masks[kind.window]:
+            key, value = keys_values[:, rows, :, keys]
+            outputs.append(scaled_dot_product_attention(folded[rows], key, value, mask, scale=kind.scaling))
         output = torch.cat(outputs) if len(outputs) > 1 else outputs[0]
         return output.unflatten(2, (-1, group)).transpose(1, 2).reshape(query.shape)
 

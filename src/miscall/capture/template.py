@@ -9,7 +9,8 @@ from jinja2 import TemplateError
 
 from miscall.errors import MiscallError
 
-Message = Tool = dict[str, Any]
+Message = dict[str, Any]
+Tool = dict[str, Any]
 
 MARK = "\ue000"  # a private-use character: it stands in for a part whose place in the prompt we want
 MARKED_TOOL = {"name": MARK, "description": MARK, "parameters": {"type": "object", "properties": {}}}
@@ -112,8 +113,13 @@ class Template:
             whole = self._reply({"content": content, "tool_calls": calls}, tools)
             return whole[common_length(whole, opening) :].removesuffix(self.after_reply)
 
+        content = (
+            MARK if text else ""
+        )  # templates trim text and pick thinking out of it; it must stay as it is
         try:
-            reply = written(text, calls)
+            reply = written(content, calls)
         except TemplateError:
             reply = "; ".join(written("", [call]) for call in calls)
-        return reply if text.strip() in reply else f"{text}\n{reply}"  # Llama's drops text beside a call
+        if reply.startswith(content):
+            return text + reply.removeprefix(content)
+        return f"{text}\n{reply}"  # Llama's drops text beside a call
