@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from miscall.detectors.fused.learner import fit_fused
 from miscall.detectors.fused.noisy_or import fit_noisy_or
@@ -64,6 +65,10 @@ class Trainer:
         return folds
 
     def judge(self, attempts: Attempts) -> Judge:
+        with threadpool_limits(1, "blas"):  # no bit of a guard may depend on the number of cores
+            return self._judge(attempts)
+
+    def _judge(self, attempts: Attempts) -> Judge:
         examples, scored = attempts.examples, ~attempts.outright
         scores = np.empty(len(examples.y))
         for train, test in self._folds(attempts):

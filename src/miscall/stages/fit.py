@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from miscall.detectors.fused.detector import up_to
 from miscall.errors import MiscallError
@@ -79,8 +78,7 @@ def fit(study: Study, tags: Sequence[str], folder: Path, **chosen: Any) -> Card:
     runs = [TrainingRun(tag=tag, labels_sha256=file_sha256(study.labels(tag))) for tag in tags]
     attempts, about = attempts_of(study, tags, params.tier)
     _check_power(attempts, tags, floor)
-    with threadpool_limits(1, "blas"):  # no bit of the guard may depend on the number of cores
-        verdicts, judge = trainer.held_out_verdicts(attempts), trainer.judge(attempts)
+    verdicts, judge = trainer.held_out_verdicts(attempts), trainer.judge(attempts)
     examples = attempts.examples
     card = Card(
         model=ModelFacts(**about, name=about["model"]),
