@@ -1,6 +1,6 @@
 import pytest
 
-from miscall.bench.extract import Case, compare, copies
+from miscall.bench.extract import Case, compare
 from miscall.bench.rivals import usual_recipe
 from miscall.errors import MiscallError
 from tests.capture.tiny import request, tiny_model, tiny_params, tiny_tokenizer, varied_requests
@@ -19,9 +19,9 @@ def test_the_recipe_writes_what_miscall_writes(case):
 
 
 def test_each_rival_gets_a_line_and_nothing_is_left_on_disk(case, tmp_path):
-    rivals = ["recipe", "generate", "no-reuse", "no-drafts"]
-    lines = list(compare(case, copies(varied_requests()[:2], 2), rivals, recipe_every=2))
-    assert lines[1].startswith("4 items") and "on 2 items" in lines[3]
+    rivals = ["recipe", "generate", "no-reuse", "no-drafts", "ten-times"]
+    lines = list(compare(case, varied_requests()[:2], rivals, recipe_every=2))
+    assert lines[1].startswith("2 items") and "on 1 items" in lines[3]
     assert [line.split()[0] for line in lines[2:]] == ["miscall", *rivals]
     assert not list(tmp_path.iterdir())
 

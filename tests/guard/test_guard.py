@@ -196,7 +196,7 @@ def test_the_example_agent_runs_a_right_call_and_holds_back_a_wrong_one(text_gua
 def test_the_benchmark_scores_a_call_from_every_array(root):
     with open_run(Study(root), "toy") as run:
         items = [item.model_copy(update={"text": None}) for item in run.items[6:8]]
-    case = Case(tiny_model(), tiny_tokenizer(), tiny_params(max_new_tokens=90, draft_tokens=0), True, None)
+    case = Case(tiny_model(), tiny_tokenizer(), tiny_params(max_new_tokens=90), True, None)
     lines = list(compare(case, items, None))
     assert lines[2] == f"2 calls scored from {', '.join(FUSED.reads)}"
     assert "x as long" in lines[-1]

@@ -61,6 +61,8 @@ class Case:
 
     def extract(self, requests: Sequence[Request], **changed: Any) -> tuple[float, np.ndarray, np.ndarray]:
         """Seconds per item, and the items' prompt and output lengths."""
+        if self.random_weights:  # they repeat themselves, which would make drafts look better than they are
+            changed |= ABLATIONS["no-drafts"]
         with tempfile.TemporaryDirectory(prefix=".bench-", dir=".") as name:
             folder, start = Path(name), clock()
             extractor = copy(self.extractor)
@@ -90,13 +92,11 @@ def load_case(spec: RunSpec, params: ExtractParams, shape: str | None, prompt_to
     revision = None if Path(spec.model).is_dir() else spec.revision
     if shape is None:
         return Case(*load_model(spec.model, revision, device, dtype), params, False, prompt_tokens)
-    # Random weights repeat themselves, which would make guessing from the text look better than it is.
-    no_drafts = params.model_copy(update=ABLATIONS["no-drafts"])
     tokenizer = AutoTokenizer.from_pretrained(spec.model, revision=revision)
-    return Case(random_model(shape, device, dtype), tokenizer, no_drafts, True, prompt_tokens)
+    return Case(random_model(shape, device, dtype), tokenizer, params, True, prompt_tokens)
 
 
-def _memory(case: Case, lengths: np.ndarray, layers: int) -> str:
+def _memory(case: Case, lengths: np.ndarray) -> str:
     host = f"host {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / GB:.1f} GB"
     if case.model.device.type != "cuda":
         return host
@@ -104,6 +104,7 @@ def _memory(case: Case, lengths: np.ndarray, layers: int) -> str:
     if len(lengths) > 1:
         return f"{host}, GPU {beyond / GB:.1f} GB beyond the weights"
     _, key_heads, width = head_shape(case.model)
+    layers = len(case.extractor.about["layer"])
     cache = 2 * layers * key_heads * width * case.model.dtype.itemsize * int(lengths[0])
     return f"{host}, GPU {(beyond - cache) / GB:.2f} GB beyond the weights and {cache / GB:.2f} GB of cache"
 
@@ -120,7 +121,7 @@ def compare(
     extractor, prompts = case.extractor, case.prompts(requests)
     if not prompts or any(prompt.replayed for prompt in prompts):
         raise MiscallError("the benchmark needs items whose outputs the model writes itself")
-    if "no-drafts" in rivals and not case.params.draft_tokens:
+    if "no-drafts" in rivals and (case.random_weights or not case.params.draft_tokens):
         raise MiscallError("drafts are off already, as they always are with --shape")
     # A GPU compiles one kernel for each size of graph, so its warm-up is the whole job once.
     case.extract(requests[: 850 if device.type == "cuda" else 1])
@@ -131,10 +132,14 @@ def compare(
     weights = "random weights" if case.random_weights else "real weights"
     yield f"{device_name(device)}, {torch.get_num_threads()} threads, torch {torch.__version__}"
     yield f"{_lengths(prompt_lengths, output_lengths)}, {extractor.about['dtype']}, {weights}"
-    memory = _memory(case, prompt_lengths + output_lengths, len(extractor.about["layer"]))
+    memory = _memory(case, prompt_lengths + output_lengths)
     yield f"{'miscall':<10} {1000 * ours:8.1f} ms an item   peak memory: {memory}"
     for rival in rivals:
         detail = ""
+        if rival == "ten-times":
+            many, prompt_lengths, _ = case.extract(copies(requests, 10))
+            yield f"{rival:<10} {1000 * many:8.1f} ms an item   peak memory: {_memory(case, prompt_lengths)}"
+            continue
         if rival == "recipe":
             usual_recipe(extractor, prompts[:1])
             parts, outputs = usual_recipe(extractor, timed := prompts[::recipe_every])

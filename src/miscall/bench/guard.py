@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from miscall.bench.extract import Case
+from miscall.bench.extract import ABLATIONS, Case
 from miscall.bench.rivals import clock, plain_generate
 from miscall.calls.gold import example_calls
 from miscall.calls.render import render
@@ -50,13 +50,14 @@ def _steered(case: Case, extractor: Extractor, item: Item) -> AbstractContextMan
     following = torch.tensor([*tokens[1:], 0], device=case.model.device)
 
     def steer(_: Any, __: Any, given: dict[str, Any], made: Any) -> None:
-        made.logits[0, -1].index_fill_(0, following[given["position_ids"].flatten()[-1:]], 100)
+        positions = given["position_ids"].flatten()[-made.logits.shape[1] :].clamp_max(len(tokens) - 1)
+        made.logits[0].scatter_(1, following[positions, None], 100)
 
     return case.model.register_forward_hook(steer, with_kwargs=True)
 
 
 def compare(case: Case, items: Sequence[Item], folder: Path | None) -> Iterator[str]:
-    """Lines of the result. The two take turns on each item, after one untimed turn each on the first."""
+    """Lines of the result. All take turns on each item, after one untimed turn each on the first."""
     extractor = Extractor(case.model, case.tokenizer, case.params)
     prompts = {prompt.id: prompt for prompt in extractor.prompts(items)[0]}
     items = [item for item in items if item.id in prompts and item.gold and item.text is None]
@@ -67,27 +68,31 @@ def compare(case: Case, items: Sequence[Item], folder: Path | None) -> Iterator[
     else:
         facts = ModelFacts(**extractor.about, name="", revision=None)
         card, judge = Card.model_construct(model=facts), costliest_judge(extractor, items[0])
-    guard = Guard(card, judge, case.model, case.tokenizer, case.params)
+    settings = {"guard": case.params, "no drafts": case.params.model_copy(update=ABLATIONS["no-drafts"])}
+    guards = [Guard(card, judge, case.model, case.tokenizer, params) for params in settings.values()]
 
     seconds, verdicts = [], []
     for item in [items[0], *items]:
         with _steered(case, extractor, item):
-            start = clock()
-            verdicts.append(guard.generate(item.messages, item.tools))
-            between = clock()
+            times = [clock()]
+            for guard in guards:
+                verdict = guard.generate(item.messages, item.tools)
+                times.append(clock())
             plain_generate(extractor, [prompts[item.id]], 1)
-            seconds.append((between - start, clock() - between))
-    ours, theirs = 1000 * np.array(seconds[1:]).T
+            seconds.append(np.diff([*times, clock()]))
+            verdicts.append(verdict)
+    *guarded, theirs = 1000 * np.array(seconds[1:]).T
 
     asked = np.mean([len(prompts[item.id].tokens) for item in items])
     written = np.mean([len(case.tokenizer.tokenize(verdict.text)) + 1 for verdict in verdicts[1:]])
     scored = sum(verdict.argument_risks is not None for verdict in verdicts[1:])
-    weights = "random weights steered to a right call, no drafts" if case.random_weights else "real weights"
+    weights = "random weights steered to a right call" if case.random_weights else "real weights"
     yield f"{device_name(case.model.device)}, {torch.get_num_threads()} threads, torch {torch.__version__}"
     yield f"{len(items)} items of {asked:.0f} + {written:.0f} tokens, {extractor.about['dtype']}, {weights}"
     yield f"{scored} calls scored from {', '.join(judge.fused.reads) or 'the text'}"
     yield f"{'generate':<10} {theirs.mean():8.1f} ms an item"
-    yield (
-        f"{'guard':<10} {ours.mean():8.1f} ms an item   {ours.sum() / theirs.sum():.2f}x as long "
-        f"(median item {np.median(ours / theirs):.2f}x, worst {max(ours / theirs):.2f}x)"
-    )
+    for name, ours in zip(settings, guarded, strict=True):
+        yield (
+            f"{name:<10} {ours.mean():8.1f} ms an item   {ours.sum() / theirs.sum():.2f}x as long "
+            f"(median item {np.median(ours / theirs):.2f}x, worst {max(ours / theirs):.2f}x)"
+        )

@@ -11,10 +11,11 @@ COUNT = click.IntRange(min=1)
 @click.option("--n", type=COUNT, default=64, help="How many items.")
 @click.option(
     "--against",
-    type=click.Choice(["recipe", "generate", "no-reuse", "no-drafts", "nothing"]),
+    type=click.Choice(["recipe", "generate", "no-reuse", "no-drafts", "ten-times", "nothing"]),
     multiple=True,
     default=["recipe"],
-    help="The usual recipe, plain batched generate, or miscall with one speed-up off. Repeatable.",
+    help="The usual recipe; plain batched generate; miscall with one speed-up off, or on ten times the "
+    "items. Repeatable.",
 )
 @click.option(
     "--shape",
@@ -22,7 +23,6 @@ COUNT = click.IntRange(min=1)
     help="Run random weights of this model's shape.",
 )
 @click.option("--recipe-every", type=COUNT, default=1, help="Time the recipe on every k-th item only.")
-@click.option("--repeat", type=COUNT, default=1, help="Run so many copies of the items.")
 @click.option(
     "--prompt-tokens", type=click.IntRange(min=16), help="Stretch or cut each prompt to this length."
 )
@@ -33,11 +33,10 @@ def command(
     against: tuple[str, ...],
     shape: str | None,
     recipe_every: int,
-    repeat: int,
     prompt_tokens: int | None,
 ) -> None:
     """Time extraction and its rivals on the same items."""
-    from miscall.bench.extract import compare, copies, load_case
+    from miscall.bench.extract import compare, load_case
     from miscall.params.extract import ExtractParams
     from miscall.params.run import RunSpec
     from miscall.stages.prepare import prepare
@@ -47,5 +46,5 @@ def command(
     prepared = prepare(study, RunSpec(model=model, benchmark=benchmark, n=n))
     case = load_case(prepared.spec, study.params(ExtractParams), shape, prompt_tokens)
     rivals = [rival for rival in against if rival != "nothing"]
-    for line in compare(case, copies(prepared.items, repeat), rivals, recipe_every):
+    for line in compare(case, prepared.items, rivals, recipe_every):
         click.echo(line)
