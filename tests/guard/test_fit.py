@@ -54,6 +54,22 @@ def test_no_label_touches_the_verdicts_on_its_own_tool(tmp_path):
     assert not (before == after).all()
 
 
+def test_no_fold_has_a_tool_or_a_conversation_on_both_sides(tmp_path):
+    study = synthetic(tmp_path, items=150, tools=75, others=0, turns=2)
+    attempts = attempts_of(study, ["toy"], "floor")[0]
+    for train, test in trainer_of(study, 0.1)._folds(attempts):
+        assert len(train) + len(test) < len(attempts.views)  # some conversation has tools of two folds
+        for names in (attempts.examples.groups, attempts.conversations):
+            assert not set(names[train]) & set(names[test])
+
+
+def test_runs_that_were_extracted_differently_are_not_joined(tmp_path):
+    synthetic(tmp_path, "a", items=20)
+    (tmp_path / "params.yaml").write_text("extract: {rivals: 5}")
+    with pytest.raises(MiscallError, match="a and b differ in their rivals"):
+        attempts_of(write_run(tmp_path, "b", items=20), ["a", "b"], "logits")
+
+
 def test_it_trains_on_every_attempt_and_is_the_same_when_fitted_again(cli, root):
     done = cli("fit", "--tag", "toy", "--out", "guards/again")
     assert "Fitted on 119 calls" in done.output  # all but the one output with no call

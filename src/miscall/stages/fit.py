@@ -26,7 +26,17 @@ from miscall.stages._labelled import open_run
 from miscall.store import Tier
 from miscall.study import Study, checked_name
 
-SHARED_BY_RUNS = ("weights", "prompt_route", "layer", "depth", "probe_depths")
+# Keys of a run's `about`, or of its `extract` parameters, that decide what a feature means.
+SHARED_BY_RUNS = (
+    "weights",
+    "prompt_route",
+    "layer",
+    "depth",
+    "probe_depths",
+    "token_level_depth",
+    "rivals",
+    "top_in_degrees",
+)
 
 
 def attempts_of(study: Study, tags: Sequence[str], tier: Tier) -> tuple[Attempts, dict[str, Any]]:
@@ -35,10 +45,11 @@ def attempts_of(study: Study, tags: Sequence[str], tier: Tier) -> tuple[Attempts
     for tag in tags:
         with open_run(study, tag) as labelled:
             abouts.append(about := dict(labelled.features.about))
+            own, first = (one["extract"] | one for one in (about, abouts[0]))
             for key in SHARED_BY_RUNS:
-                if about[key] != abouts[0][key]:
+                if own[key] != first[key]:
                     raise MiscallError(
-                        f"a guard is for one model, and {tags[0]} and {tag} differ in their {key}"
+                        f"a guard is for one model and extraction; {tags[0]} and {tag} differ in their {key}"
                     )
             try:
                 x = labelled.examples(up_to(tier)).x
