@@ -2,6 +2,7 @@
 
 import runpy
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -83,6 +84,58 @@ def test_a_call_in_another_format_is_scored_in_the_models_own(guard, text):
     assert (foreign.text, foreign.argument_risks) == (own.text, own.argument_risks)
     assert "rewritten" in foreign.reason and "rewritten" not in own.reason
     assert guard.score(asking(940), WIRE, f"Sure: {MISCOPIED}").text.startswith("Sure")
+
+
+@pytest.mark.parametrize(("euros", "exact"), [(940, False), ("940", True)])
+def test_a_template_never_changes_the_call_that_is_scored(root, guard, euros, exact):
+    tags = (
+        "<function={{ c.function.name }}>{% for key, value in c.function.arguments.items() %}"
+        "<parameter={{ key }}>{{ value }}</parameter>{% endfor %}</function>"
+    )
+    tokenizer = tiny_tokenizer(CHATML.replace("{{ c.function | tojson }}", tags))
+    tagged = Guard.load(root / "guards/toy", guard.model, tokenizer)
+    calls = [{"name": "wire", "arguments": {"to": "Ada", "euros": euros}}]
+    for output in ({"tool_calls": calls}, {"text": f"[wire(to='Ada', euros={euros!r})]"}):
+        verdict = tagged.score(asking(940), WIRE, **output)
+        assert verdict.calls == calls
+        assert ("as JSON" in verdict.reason, "<function=" not in verdict.text) == (exact, exact)
+
+
+def test_text_beside_tool_calls_cannot_hide_them(guard):
+    calls = [{"name": "wire", "arguments": {"to": "Ada", "euros": 490}}]
+    verdict = guard.score(asking(940), WIRE, "<think>Ada wants", tool_calls=calls)
+    assert (verdict.calls, verdict.flagged) == (calls, True)
+
+
+def test_blame_stays_apart_where_p_wrong_rounds_to_one(guard, monkeypatch):
+    sure = guard.card.calibration.model_copy(update={"slope": 0, "intercept": 40})
+    monkeypatch.setattr(guard, "_judge", replace(guard._judge, calibration=sure))
+    verdict = guard.score(asking(940), WIRE, MISCOPIED)
+    assert (verdict.p_wrong, verdict.riskiest_argument) == (1, (0, "euros"))
+
+
+def test_a_batch_that_does_not_fit_in_memory_is_split(guard, monkeypatch):
+    chats, run, room = [asking(euros) for euros in (940, 7, 490, 940, 12)], Extractor.run, 2
+
+    def cramped(extractor, batch, wanted):
+        if len(batch) > room:
+            raise torch.OutOfMemoryError
+        return run(extractor, batch, wanted)
+
+    expected = [verdict.p_wrong for verdict in guard.score(chats, WIRE, [RIGHT] * 5)]
+    monkeypatch.setattr(Extractor, "run", cramped)
+    assert [v.p_wrong for v in guard.score(chats, WIRE, [RIGHT] * 5)] == pytest.approx(expected, abs=1e-4)
+    room = 0
+    with pytest.raises(MiscallError, match="out of memory on request "):
+        guard.score(chats, WIRE, [RIGHT] * 5)
+
+
+def test_a_reply_that_is_cut_off_says_so(root, guard):
+    short = Guard.load(root / "guards/text", guard.model, guard.tokenizer, max_new_tokens=20)
+    with saying(short, "Let me think. " * 9, RIGHT):
+        prose, call = (short.generate(asking(940), WIRE) for _ in range(2))
+    assert (prose.truncated, prose.flagged, call.truncated, call.flagged) == (True, False, True, True)
+    assert "cut off" in prose.reason
 
 
 def test_a_saved_guard_gives_the_scores_of_the_pipeline(root, guard):

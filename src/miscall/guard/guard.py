@@ -1,7 +1,7 @@
 """The guard as agents use it: a judge, and the language model whose one pass gives it features."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from threading import Lock
@@ -10,25 +10,29 @@ from weakref import WeakKeyDictionary
 
 from miscall.calls.parser import parse
 from miscall.capture.extractor import Extractor
+from miscall.capture.memory import if_out_of_memory
 from miscall.capture.model import choose_device, choose_dtype, load_model
 from miscall.capture.plan import plan_batches
+from miscall.capture.prompts import Prompt
 from miscall.detectors.detector import Outputs
 from miscall.errors import MiscallError
 from miscall.files import validated
 from miscall.guard.card import Card, card_file
 from miscall.guard.judge import Judge, open_guard
 from miscall.guard.layout import rewritten
-from miscall.guard.requests import Placed, is_batch, requests_of
+from miscall.guard.requests import Placed, as_json, is_batch, requests_of
 from miscall.guard.verdict import Verdict, outright
 from miscall.params import DEFAULTS, read_params
 from miscall.params.extract import ExtractParams
-from miscall.request import Request
+from miscall.request import Generation, Request
+from miscall.store import Features
 
 Objects = Sequence[Mapping[str, Any]]  # messages, tools or calls, as OpenAI's chat API has them
 
 # A pass changes the model while it lasts, so all guards of one model take turns.
 _TURNS: WeakKeyDictionary[Any, Lock] = WeakKeyDictionary()
 _REWRITTEN = " (its calls were first rewritten in the model's own format)"
+_AS_JSON = " (its calls were replayed as JSON, since the model's own format would change them)"
 
 
 class Guard:
@@ -114,33 +118,54 @@ class Guard:
 
     def as_they_come(self, requests: Sequence[Placed]) -> Iterator[tuple[int, Verdict]]:
         """Each verdict after its request's index. Every request is checked before the model runs on any."""
-        for_model: dict[str, tuple[int, Request]] = {}
-        foreign: set[int] = set()
+        for_model: dict[str, Request] = {}
+        indices: dict[str, int] = {}
+        notes: dict[str, str] = {}
         for index, (where, request) in enumerate(requests):
             if verdict := _without_model(request):
                 yield index, verdict
                 continue
-            if native := rewritten(request, self.card.openings):
-                foreign.add(index)
             name = f"{where} ({index})"  # rows may share an id, and an array's rows a line
-            for_model[name] = index, (native or request).model_copy(update={"id": name})
-        with self._turn:
-            prompts, left_out = self._extractor.prompts([request for _, request in for_model.values()])
-        for reason, (name, *_) in left_out.items():
-            raise MiscallError(f"{requests[for_model[name][0]][0]}: the model cannot take it: {reason}")
+            if native := rewritten(request, self.card.openings):
+                notes[name] = _REWRITTEN
+            for_model[name], indices[name] = (native or request).model_copy(update={"id": name}), index
 
-        for batch in plan_batches(prompts, self._batch_tokens):
+        def prompts_of(asked: Iterable[Request]) -> dict[str, Prompt]:
             with self._turn:
-                if _state(self.model) != self._attached_to:
-                    self._attach()
-                generations, features = self._extractor.run(batch, self._judge.fused.reads)
-            indices, asked = zip(*(for_model[prompt.id] for prompt in batch), strict=True)
-            verdicts = self._judge.verdicts(Outputs(features, asked, generations))
-            for index, verdict in zip(indices, verdicts, strict=True):
-                yield index, replace(verdict, reason=verdict.reason + _REWRITTEN * (index in foreign))
+                made, left_out = self._extractor.prompts(list(asked))
+            for reason, (name, *_) in left_out.items():
+                raise MiscallError(f"{requests[indices[name]][0]}: the model cannot take it: {reason}")
+            return {prompt.id: prompt for prompt in made}
+
+        prompts = prompts_of(for_model.values())
+        for name, request in for_model.items():
+            if exact := as_json(request, prompts[name].replayed_text):
+                prompts |= prompts_of([exact])
+                notes[name] = _AS_JSON
+
+        for batch in plan_batches(list(prompts.values()), self._batch_tokens):
+            for generations, features in self._run(batch):
+                outputs = Outputs(features, [for_model[name] for name in features.ids], generations)
+                for name, verdict in zip(features.ids, self._judge.verdicts(outputs), strict=True):
+                    yield indices[name], replace(verdict, reason=verdict.reason + notes.get(name, ""))
+
+    def _run(self, batch: list[Prompt]) -> list[tuple[list[Generation], Features]]:
+        """Batches are planned for an idle device, which a caller's seldom is: one that fails is halved."""
+        with self._turn:
+            if _state(self.model) != self._attached_to:
+                self._attach()
+            try:
+                with if_out_of_memory(f"on {batch[0].id}, whose prompt has {len(batch[0].tokens)} tokens"):
+                    return [self._extractor.run(batch, self._judge.fused.reads)]
+            except MiscallError:
+                if len(batch) == 1:
+                    raise
+        half = len(batch) // 2  # only here, where the error no longer holds the failed pass's tensors
+        return self._run(batch[:half]) + self._run(batch[half:])
 
     def _attach(self) -> None:
-        extractor, fitted = Extractor(self.model, self.tokenizer, self._params), self.card.model
+        with if_out_of_memory("while the guard makes its copy of the model's weights"):
+            extractor, fitted = Extractor(self.model, self.tokenizer, self._params), self.card.model
         if extractor.about["weights"] != fitted.weights:
             revision = f" at revision {fitted.revision}" if fitted.revision else ""
             raise MiscallError(

@@ -11,6 +11,7 @@ from scipy.special import expit
 from miscall.detectors.detector import Outputs
 from miscall.detectors.fused.detector import reading
 from miscall.detectors.fused.model import Evidence, Fused
+from miscall.detectors.fused.noisy_or import hazard
 from miscall.detectors.view import View
 from miscall.errors import MiscallError
 from miscall.files import file_sha256, written_whole
@@ -20,8 +21,12 @@ from miscall.guard.verdict import Verdict, outright
 WEIGHTS = "weights.safetensors"
 
 
+def _log_odds(scores: np.ndarray, calibration: Calibration) -> np.ndarray:
+    return calibration.slope * scores.astype(np.float64) + calibration.intercept
+
+
 def calibrated(scores: np.ndarray, calibration: Calibration) -> np.ndarray:
-    return expit(calibration.slope * scores.astype(np.float64) + calibration.intercept)
+    return expit(_log_odds(scores, calibration))
 
 
 @dataclass(frozen=True)
@@ -33,15 +38,16 @@ class Judge:
         return self.weigh(outputs.floor, reading(self.fused.reads).matrix(outputs))
 
     def weigh(self, views: list[View], x: np.ndarray) -> list[Verdict]:
-        chances = calibrated(self.fused.score(x), self.calibration).tolist()
+        odds = _log_odds(self.fused.score(x), self.calibration)
         return [
-            outright(view.parsed, view.tools, view.text, view.truncated) or self._scored(view, evidence, p)
-            for view, evidence, p in zip(views, x, chances, strict=True)
+            outright(view.parsed, view.tools, view.text, view.truncated) or self._scored(view, one, own)
+            for view, one, own in zip(views, x, odds, strict=True)
         ]
 
-    def _scored(self, view: View, evidence: Evidence, p_wrong: float) -> Verdict:
-        calls = [call.plain() for call in view.parsed.calls]
-        risks = 1 - (1 - p_wrong) ** self.fused.shares(evidence)
+    def _scored(self, view: View, evidence: Evidence, log_odds: np.ndarray) -> Verdict:
+        calls, p_wrong = [call.plain() for call in view.parsed.calls], float(expit(log_odds))
+        # Not from p_wrong: once that rounds to 1, every risk would be 1, and the first argument the riskiest.
+        risks = -np.expm1(-hazard(log_odds) * self.fused.shares(evidence))
         found = list(zip(evidence.decisions, risks.tolist(), strict=True))
 
         def by_argument(kind: str) -> list[dict[str, float]]:

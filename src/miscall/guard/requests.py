@@ -1,9 +1,12 @@
 """Callers' arguments and rows -> clean requests, each after the place that an error should name."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
 from miscall.benchmarks.chat import clean_request
+from miscall.calls.parser import parse
+from miscall.calls.render import render
 from miscall.errors import MiscallError
 from miscall.request import Request
 
@@ -35,3 +38,18 @@ def requests_of(messages: Any, tools: Any, **output: Any) -> list[Placed]:
         rows = {f"request {i}": {key: given[key][i] for key in given} for i in range(len(messages))}
     clean = replay_request if output else clean_request
     return [(where, clean(row | {"id": where}, where)) for where, row in rows.items()]
+
+
+def as_json(request: Request, rendered: str) -> Request | None:
+    """If its `tool_calls` do not read back from what the template `rendered`: a text from which they do.
+
+    Tags, for one, write 940 and "940" alike, and the verdict must be on the call that will run.
+    """
+    if not request.tool_calls:
+        return None
+    meant = [call.plain() for call in parse(request.text or "", request.tools).calls]
+    meant += [call["function"] for call in request.tool_calls]
+    read = [call.plain() for call in parse(rendered, request.tools).calls]
+    if json.dumps(read, sort_keys=True) == json.dumps(meant, sort_keys=True):  # == would take True for 1
+        return None
+    return request.model_copy(update={"text": render(meant, "tool_call"), "tool_calls": None})

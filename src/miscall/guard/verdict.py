@@ -42,7 +42,8 @@ def outright(parsed: Parsed, tools: Tools, text: str, truncated: bool) -> Verdic
     """The verdict on an output that needs no score."""
     calls, offered = [call.plain() for call in parsed.calls], {tool["name"] for tool in tools}
     if not parsed.attempted:
-        return Verdict(None, False, "the output holds no call, so it has no probability", [], text, truncated)
+        reason = "the output " + "was cut off and " * truncated + "holds no call, so it has no probability"
+        return Verdict(None, False, reason, [], text, truncated)
     if parsed.unreadable:
         return Verdict(1.0, True, f"a call cannot be read: {parsed.problem}", calls, text, truncated)
     for call in parsed.calls:
