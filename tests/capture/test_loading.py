@@ -1,6 +1,8 @@
-import httpx
+from unittest.mock import MagicMock
+
 import pytest
 import torch
+from huggingface_hub import constants
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, Qwen3_5Config, Qwen3_5ForConditionalGeneration
@@ -9,7 +11,7 @@ from transformers.utils import hub
 from miscall.capture import decoding, proof, step
 from miscall.capture.cache import Cache
 from miscall.capture.extractor import Extractor
-from miscall.capture.model import load_model, weights_fingerprint
+from miscall.capture.model import load_model, loaded_revision, weights_fingerprint
 from miscall.capture.proof import prove_instrument
 from miscall.capture.readout import confidence
 from miscall.capture.tiles import LayerKind
@@ -90,7 +92,7 @@ def test_a_model_that_we_would_misread_is_refused_before_its_weights_load(settin
 )
 def test_a_gated_or_mistyped_id_gets_one_line(error, advice, monkeypatch):
     def refuse(*_, **__):
-        raise error("refused", response=httpx.Response(403, request=httpx.Request("GET", "http://localhost")))
+        raise error("refused", response=MagicMock(status_code=403))
 
     monkeypatch.setattr(hub, "hf_hub_download", refuse)
     with pytest.raises(MiscallError, match=f"cannot load some/model: .*{advice}") as raised:
@@ -107,6 +109,16 @@ def test_missing_or_damaged_weights_are_refused(tmp_path):
     file.write_bytes(file.read_bytes()[:5000])
     with pytest.raises(MiscallError, match="cannot load"):
         load(tmp_path)
+
+
+def test_a_branch_is_recorded_as_its_commit(tmp_path, monkeypatch):
+    commit, cached = "a" * 40, tmp_path / "models--some--model"
+    (cached / "snapshots" / commit).mkdir(parents=True)
+    (cached / "snapshots" / commit / "config.json").touch()
+    (cached / "refs").mkdir()
+    (cached / "refs" / "main").write_text(commit)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    assert loaded_revision("some/model", None) == commit
 
 
 def test_the_fingerprint_follows_the_weights_and_not_their_precision():

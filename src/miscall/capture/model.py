@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import try_to_load_from_cache
 from huggingface_hub.errors import GatedRepoError
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
@@ -88,7 +89,7 @@ def load_model(name: str, revision: str | None, device: torch.device, dtype: tor
     transformers_logging.disable_progress_bar()
     source: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
     try:
-        check_architecture(config := AutoConfig.from_pretrained(name, **source), name)
+        check_architecture(AutoConfig.from_pretrained(name, **source), name)
         tokenizer = AutoTokenizer.from_pretrained(name, **source)
         loaded: Any = AutoModelForCausalLM.from_pretrained(
             name, dtype=dtype, use_safetensors=True, output_loading_info=True, **source
@@ -98,9 +99,14 @@ def load_model(name: str, revision: str | None, device: torch.device, dtype: tor
     model, loading = loaded
     if loading["missing_keys"]:  # transformers would fill them at random, with only a warning
         raise MiscallError(f"cannot load {name}: its weights lack {min(loading['missing_keys'])}")
-    model.config._commit_hash = config._commit_hash  # the text part of a multimodal config has none
     with if_out_of_memory(f"while loading {name}: its weights do not fit {device}"):
         return model.to(device).eval(), tokenizer
+
+
+def loaded_revision(name: str, revision: str | None) -> str | None:
+    """The commit that a hub id, and a branch or none, stood for when the model was loaded."""
+    config = try_to_load_from_cache(name, "config.json", revision=revision)
+    return Path(config).parent.name if isinstance(config, str) else revision
 
 
 def weights_fingerprint(model: Any) -> str:

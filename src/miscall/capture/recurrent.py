@@ -28,7 +28,7 @@ class RecurrentStates:
         if step.decoding:
             layer: Any = self._caches[block].layers[block]
             layer.conv_states[0], layer.recurrent_states[0] = (state[:rows] for state in self._states[block])
-            return own_forward(hidden.transpose(0, 1), cache_params=self._caches[block]).transpose(0, 1)
+            return own_forward(hidden.transpose(0, 1), self._caches[block]).transpose(0, 1)
 
         # Zeros on the left leave the state at zero, since these layers have no biases.
         longest = int(step.lengths.max())
@@ -39,7 +39,7 @@ class RecurrentStates:
         padded = hidden.new_zeros(rows, longest, hidden.shape[-1])
         padded[step.owner, columns] = hidden[0]
         self._caches[block] = DynamicCache(config=self._config)
-        output = own_forward(padded, cache_params=self._caches[block])
+        output = own_forward(padded, self._caches[block])
         layer = self._caches[block].layers[block]
         fresh = layer.conv_states[0], layer.recurrent_states[0]
         if block not in self._states:

@@ -1,6 +1,7 @@
 """Messages and tools to prompt text, through the model's own chat template."""
 
 import json
+import re
 from bisect import bisect_left
 from datetime import date
 from typing import Any
@@ -13,6 +14,7 @@ Message = dict[str, Any]
 Tool = dict[str, Any]
 
 MARK = "\ue000"  # a private-use character: it stands in for a part whose place in the prompt we want
+CLOCK = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")  # how a template asks for today's date
 MARKED_TOOL = {"name": MARK, "description": MARK, "parameters": {"type": "object", "properties": {}}}
 MARKED_CHAT = [{"role": "user", "content": MARK}]
 
@@ -73,7 +75,9 @@ class Template:
             raise MiscallError(
                 f"{tokenizer.name_or_path} has no chat template; use an instruction-tuned model"
             )
-        self._tokenizer, self._today = tokenizer, today
+        self._tokenizer = tokenizer
+        source = tokenizer.get_chat_template(tools=[MARKED_TOOL])  # a tokenizer may have one just for tools
+        self._source = CLOCK.sub(lambda call: json.dumps(today.strftime(call[2])), source)
         self.route = "native"
         probe = {"type": "object", "properties": {"probe_argument": {"type": "string", "description": "x"}}}
         if "probe_argument" not in self.render(MARKED_CHAT, [{**MARKED_TOOL, "parameters": probe}]):
@@ -96,10 +100,10 @@ class Template:
         return self._tokenizer.apply_chat_template(
             messages if native else with_tools_as_text(messages, tools),
             tools=[{"type": "function", "function": tool} for tool in tools] if native else None,
+            chat_template=self._source,
             add_generation_prompt=header,
             tokenize=False,
             enable_thinking=False,
-            strftime_now=self._today.strftime,
         )
 
     def _reply(self, reply: Message, tools: list[Tool]) -> str:

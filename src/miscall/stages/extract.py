@@ -14,7 +14,7 @@ from miscall import capture, store
 from miscall.capture.extraction import run_batches, write_outputs
 from miscall.capture.extractor import Extractor
 from miscall.capture.journal import Journal, journals_folder
-from miscall.capture.model import choose_device, choose_dtype, device_name, load_model
+from miscall.capture.model import choose_device, choose_dtype, device_name, load_model, loaded_revision
 from miscall.capture.proof import prove_instrument
 from miscall.capture.ranks import Ranks, joined_ranks, torchrun, under_torchrun
 from miscall.errors import MiscallError
@@ -62,7 +62,7 @@ def _extract(study: Study, tag: str, ranks: Ranks) -> None:
     local = (study.root / spec.model).is_dir()
     source = (str(study.root / spec.model), None) if local else (spec.model, spec.revision)
     extractor = Extractor(*load_model(*source, device, choose_dtype(params, device)), params)
-    revision = spec.revision if local else extractor.model.config._commit_hash or spec.revision
+    revision = spec.revision if local else loaded_revision(spec.model, spec.revision)
 
     prompts, left_out = extractor.prompts(requests)
     reasons = "".join(f"\n  {len(ids)} left out, such as {ids[0]}: {why}" for why, ids in left_out.items())
