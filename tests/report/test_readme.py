@@ -6,7 +6,9 @@ import pytest
 
 from miscall.errors import MiscallError
 from miscall.files import read_json, write_json
+from miscall.params.grid import GridParams
 from miscall.report.readme import refreshed
+from miscall.study import Study
 from tests.report.awkward import rendered
 
 ROOT = Path(__file__).parents[2]
@@ -34,7 +36,10 @@ def test_the_readme_is_current():
 
 @pytest.mark.parametrize("headline", COMMITTED, ids=lambda path: path.parent.name)
 def test_committed_reports_agree_with_committed_metrics(headline):
-    assert disagreements(ROOT, headline) == []
+    # `make run` rewrites its own runs' metrics, which on another processor differ from those published.
+    grid = Study(ROOT).params(GridParams)
+    rewritten = {} if headline.parent.name == grid.name else grid.runs
+    assert [cell for cell in disagreements(ROOT, headline) if cell[0] not in rewritten] == []
 
 
 def test_only_the_marked_part_is_written_and_an_edit_is_noticed(study):
