@@ -50,9 +50,8 @@ class Case:
 
     def prompts(self, requests: Sequence[Request]) -> list[Prompt]:
         prompts, _ = self.extractor.prompts(requests)
-        if (
-            self.random_weights
-        ):  # such a model never stops, so it gets real outputs' lengths: 25 to 110, mean 55
+        if self.random_weights:
+            # Such a model never stops, so it gets real outputs' lengths: 25 to 110, mean 55.
             lengths = (25 + 85 * np.random.default_rng(0).beta(1.2, 2.2, len(prompts))).round()
             prompts = [replace(p, budget=int(length)) for p, length in zip(prompts, lengths, strict=True)]
         if length := self.prompt_tokens:

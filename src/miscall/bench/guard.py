@@ -40,12 +40,12 @@ def costliest_judge(extractor: Extractor, item: Item) -> Judge:
     return Judge(fused, Calibration(slope=1, intercept=0, threshold=0.5))
 
 
-def _steered(case: Case, extractor: Extractor, item: Item) -> AbstractContextManager[Any]:
+def _steered(case: Case, item: Item) -> AbstractContextManager[Any]:
     """Random weights write no call and never stop, so each step's logits are bent towards a right answer."""
     if not case.random_weights:
         return nullcontext()
     answer = item.model_copy(update={"text": render(example_calls(item), "tool_call")})
-    (prompt,), _ = extractor.prompts([answer])
+    (prompt,), _ = case.extractor.prompts([answer])
     tokens = [*prompt.tokens.tolist(), *(prompt.replayed or [])]
     following = torch.tensor([*tokens[1:], 0], device=case.model.device)
 
@@ -58,7 +58,7 @@ def _steered(case: Case, extractor: Extractor, item: Item) -> AbstractContextMan
 
 def compare(case: Case, items: Sequence[Item], folder: Path | None) -> Iterator[str]:
     """Lines of the result. All take turns on each item, after one untimed turn each on the first."""
-    extractor = Extractor(case.model, case.tokenizer, case.params)
+    extractor = case.extractor
     prompts = {prompt.id: prompt for prompt in extractor.prompts(items)[0]}
     items = [item for item in items if item.id in prompts and item.gold and item.text is None]
     if not items:
@@ -73,7 +73,7 @@ def compare(case: Case, items: Sequence[Item], folder: Path | None) -> Iterator[
 
     seconds, verdicts = [], []
     for item in [items[0], *items]:
-        with _steered(case, extractor, item):
+        with _steered(case, item):
             times = [clock()]
             for guard in guards:
                 verdict = guard.generate(item.messages, item.tools)
