@@ -22,9 +22,9 @@ def test_each_detector_is_charged_its_own_work_and_the_report_shows_it(small, mo
     def charge(owner, name, seconds):
         work = getattr(owner, name)
 
-        def charged(self, first, *more):
+        def charged(self, first, *more, **options):
             now[0] += seconds(first)
-            return work(self, first, *more)
+            return work(self, first, *more, **options)
 
         monkeypatch.setattr(owner, name, charged)
 
@@ -55,6 +55,23 @@ def test_each_detector_is_charged_its_own_work_and_the_report_shows_it(small, mo
     assert "stale: cost@mine" in succeeds("report", "--tag", "mine").output
     report = Path("reports/mine/RESULTS.md").read_text()
     assert "total, ms" not in report and "KB read" in report
+
+
+def test_more_kinds_of_attention_features_need_no_more_passes(small, monkeypatch):  # noqa: F811
+    forward, tokens = ModelRunner.forward, []
+
+    def counted(self, segments, *more):
+        tokens[-1] += sum(len(one.tokens) for one in segments)
+        return forward(self, segments, *more)
+
+    monkeypatch.setattr(ModelRunner, "forward", counted)
+    for detectors in ["per_head"], ["per_head", "lapeigvals", "layer_spectra", "lookback_lens"]:
+        tokens.append(0)
+        write_params(small, {"evaluate": {"detectors": detectors}})
+        succeeds("cost", "--tag", "mine", "--items", 3, "--replace")
+        timed = Costs.load(Path("data/runs/mine/cost.json")).detectors
+        assert [name for name in detectors if timed[name].features > 0] == detectors
+    assert tokens[0] == tokens[1] > 0
 
 
 def test_a_served_run_is_timed_on_its_server(server):  # noqa: F811

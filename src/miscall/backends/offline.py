@@ -7,11 +7,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol
 
 from pydantic import BaseModel
-from tqdm import tqdm
 
 from miscall.backends.engine.batching import plan_batches
 from miscall.backends.journal import Journal
 from miscall.backends.memory import if_out_of_memory
+from miscall.backends.progress import progress_bar
 from miscall.backends.prompts import Prompt
 from miscall.backends.ranks import Ranks
 from miscall.store import Features
@@ -54,15 +54,7 @@ def run_batches(
         print(f"Resuming: {len(done)} of {len(prompts)} items are done.", file=sys.stderr)
 
     work = [sum(len(prompt.tokens) for prompt in batch) for batch in batches]
-    pause = 0.5 if sys.stderr.isatty() else 15  # a log file gets a line each time
-    bar = tqdm(
-        total=sum(work) + 1,
-        bar_format=task + BAR_FORMAT,
-        mininterval=pause,
-        smoothing=0,
-        disable=ranks.rank > 0,
-        delay=1,
-    )
+    bar = progress_bar(total=sum(work) + 1, bar_format=task + BAR_FORMAT, smoothing=0, disable=ranks.rank > 0)
     lock, writing, finished = threading.Lock(), list[Future[None]](), 0
     with bar, ThreadPoolExecutor(1) as writer:
         for batch, tokens in zip(batches, work, strict=True):

@@ -14,6 +14,7 @@ from miscall.backends.features.attention import ATTENTION_ARRAYS
 from miscall.backends.features.readout import OF_STATES, confidence, residual_stream
 from miscall.backends.local import LocalBackend
 from miscall.backends.paths import Batch, FastPath
+from miscall.backends.progress import progress_bar
 from miscall.backends.prompts import Prompt
 from miscall.backends.sampling import LocalSampler
 from miscall.backends.self_check import without_output
@@ -62,7 +63,6 @@ class LocalStopwatch:
             for batch in self._batches
         ]
         self._logits, self._states = self._readouts()
-        self._attention = {frozenset[str](): 0.0}
 
     @torch.inference_mode()
     def _readouts(self) -> tuple[float, float]:
@@ -80,29 +80,39 @@ class LocalStopwatch:
 
     def generation(self) -> float:
         """The engine always reads the logits, so that part is taken off."""
-        return max(0, _seconds(partial(self._backend.run, wanted=()), self._batches) - self._logits)
+        batches = progress_bar(self._batches, "cost of generating", unit="batch")
+        return max(0, _seconds(partial(self._backend.run, wanted=()), batches) - self._logits)
 
-    def features(self, reads: Iterable[str]) -> float:
-        """`reads` are stored arrays."""
-        names = frozenset(reads)
-        if (attention := names & ATTENTION_ARRAYS) not in self._attention:
-            self._attention[attention] = self._time_attention(set(attention))
-        logits = self._logits * any(ARRAYS[name].tier == "logits" for name in names)
-        return logits + self._attention[attention] + self._states * (not names.isdisjoint(OF_STATES))
+    def features(self, reads: Sequence[set[str]]) -> list[float]:
+        """For each set of stored arrays, what computing that set alone adds to the model's pass."""
+        kinds = sorted({frozenset(names & ATTENTION_ARRAYS) for names in reads} - {frozenset()}, key=sorted)
+        attention = dict.fromkeys([*kinds, frozenset()], 0.0)
+        for prompts in progress_bar(self._replays if kinds else [], "cost of attention", unit="batch"):
+            seconds = self._attention_seconds(prompts, [set(kind) for kind in kinds])
+            for kind, more in zip(kinds, seconds, strict=True):
+                attention[kind] += more
+        return [
+            self._logits * any(ARRAYS[name].tier == "logits" for name in names)
+            + attention[frozenset(names & ATTENTION_ARRAYS)]
+            + self._states * (not names.isdisjoint(OF_STATES))
+            for names in reads
+        ]
 
-    def _time_attention(self, wanted: set[str]) -> float:
-        backend = self._backend
-        if not isinstance(backend.path, FastPath):  # the stock path reads attention in the midst of its pass
-            both = (
-                _seconds(partial(backend.run, wanted=some), self._replays, REPEATS) for some in (wanted, ())
+    def _attention_seconds(self, prompts: Sequence[Prompt], kinds: Sequence[set[str]]) -> list[float]:
+        backend, path = self._backend, self._backend.path
+        if not isinstance(path, FastPath):  # the stock path reads attention in the midst of its pass
+            without, *passes = (
+                _seconds(partial(backend.run, wanted=wanted), [prompts], REPEATS)
+                for wanted in (set(), *kinds)
             )
-            return max(0, next(both) - next(both))
-        # The fast path delivers twice for a batch: when its pass ends, and when it has the attention.
-        times: list[float] = []
-        for prompts in self._replays:
-            batch = Batch(prompts, wanted, backend.prompter.stop_tokens)
-            backend.path.run(batch, lambda _: times.append(clock()), None)
-        return sum(times[1::2]) - sum(times[::2])
+            return [max(0, seconds - without) for seconds in passes]
+        # One pass of the model keeps the queries that any kind needs. Each kind is then rebuilt from them.
+        plans = [path.rebuild.plan(prompts, wanted) for wanted in kinds]
+        first_rows = [min(rows) for rows in zip(*(plan.queries_from for plan in plans), strict=True)]
+        sequences = Batch(prompts, set(), backend.prompter.stop_tokens).sequences(first_rows)
+        rebuild = partial(path.rebuild.features, prompts, sequences, progress=lambda share: None)
+        with path.engine.running(sequences):
+            return [_seconds(rebuild, [plan]) for plan in plans]
 
     def extra_passes(self, spec: SampleSpec) -> tuple[float, float]:
         """Of the samples, and of P(True)."""
@@ -118,6 +128,6 @@ class LocalStopwatch:
             return clock() - starts[-1]
 
         questions, sampler.questions = sampler.questions, {}
-        samples = sum(map(seconds, batches))
+        samples = sum(map(seconds, progress_bar(batches, "cost of samples", unit="batch")))
         sampler.questions, sampler.count = questions, 0
-        return samples, sum(map(seconds, batches))
+        return samples, sum(map(seconds, progress_bar(batches, "cost of P(True)", unit="batch")))

@@ -10,9 +10,9 @@ from typing import Protocol
 
 import numpy as np
 from pydantic import BaseModel
-from tqdm import tqdm
 
 from miscall.backends.journal import Journal
+from miscall.backends.progress import progress_bar
 from miscall.backends.server.client import Refused
 from miscall.backends.server.logprobs import LogprobsError
 from miscall.chat.request import Request
@@ -74,7 +74,7 @@ def run_requests(
     unsaved, saved_at = list[Result](), time.monotonic()
     try:
         with closing(_replies(backend, waiting, params.concurrency)) as replies:
-            for name, result in tqdm(replies, task, len(waiting), unit="item", disable=None):
+            for name, result in progress_bar(replies, task, len(waiting), unit="item"):
                 if isinstance(result, MiscallError):
                     errors[name] = result
                 else:

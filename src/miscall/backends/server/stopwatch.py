@@ -1,7 +1,7 @@
 """Times what a server does for some items, a request at a time."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from miscall.backends.self_check import without_output
 from miscall.backends.server.backend import ServerBackend
@@ -35,9 +35,9 @@ class ServerStopwatch:
     def generation(self) -> float:
         return self._seconds(ServerBackend(*self._server).run)
 
-    def features(self, reads: Iterable[str]) -> float:
+    def features(self, reads: Sequence[set[str]]) -> list[float]:
         """Log-probabilities come with the reply, so their time is part of `generation`."""
-        return 0
+        return [0] * len(reads)
 
     def extra_passes(self, spec: SampleSpec) -> tuple[float, float]:
         sampler = ServerSampler(*self._server, spec, self._outputs)

@@ -81,6 +81,10 @@ def _scoring(
     return fmean(times)
 
 
+def _stored_arrays(detector: Detector) -> set[str]:
+    return {"margin" if read == RIVALS else read for read in detector.reads} & ARRAYS.keys()
+
+
 def run(study: Study, name: str, **settings: Any) -> None:
     spec, probes, scoring = CostSpec(**settings), study.params(ProbeParams), {}
     with open_run(study, name, with_samples=True) as labelled:
@@ -102,15 +106,16 @@ def run(study: Study, name: str, **settings: Any) -> None:
                 made = Samples.load(study.path(layout.SAMPLES, name))
                 seconds = stopwatch.extra_passes(SampleSpec(count=made.count, temperature=made.temperature))
                 passes = dict(zip((SAMPLES, P_TRUE), seconds, strict=True))
-            times = {}
-            for detector in with_progress(detectors, f"cost of features {name}"):
-                if (own := scoring[detector.name]) is not None:
-                    arrays = {"margin" if read == RIVALS else read for read in detector.reads} & ARRAYS.keys()
-                    times[detector.name] = Times(
-                        features=each * stopwatch.features(arrays),
-                        passes=each * sum(passes.get(read, 0) for read in detector.reads),
-                        scoring=1000 * own,
-                    )
+            timed = [(one, own) for one in detectors if (own := scoring[one.name]) is not None]
+            features = stopwatch.features([_stored_arrays(detector) for detector, _ in timed])
+            times = {
+                detector.name: Times(
+                    features=each * of_features,
+                    passes=each * sum(passes.get(read, 0) for read in detector.reads),
+                    scoring=1000 * own,
+                )
+                for (detector, own), of_features in zip(timed, features, strict=True)
+            }
             generation = each * stopwatch.generation()
     costs = Costs(machine=machine, items=stopwatch.items, generation=generation, detectors=times)
     costs.save(study.path(layout.COST, name))
