@@ -49,6 +49,7 @@ presets:
     samples: {granite_live_sample: {}}
     branches: {granite_live_sample: {}}
     repairs: {granite_live_sample: {tier: logits}}
+    costs: {granite_live_sample: {}}
     controls: []
     multiturn: []
     drifts:
