@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 # The tests read the chat templates that trl ships as files, and need none of its dependencies.
 TEMPLATES := trl==1.21.1
 
-.PHONY: run test test-oldest full baselines builtin install
+.PHONY: run test test-oldest full bfcl baselines builtin install
 
 run: install
 	.venv/bin/dvc repro
@@ -28,7 +28,7 @@ test-oldest:
 	OMP_NUM_THREADS=1 .venv-oldest/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # Each makes a published report again, and keeps the lock that made it.
-full baselines: install
+full bfcl baselines: install
 	.venv/bin/dvc exp run --set-param 'grid=$${presets.$@}'
 	cp dvc.lock reports/$@.lock
 	.venv/bin/python -m miscall.report.readme README.md

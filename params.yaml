@@ -41,6 +41,14 @@ presets:
       granite_bfcl: {run: granite_bfcl_logits, tier: logits}
       granite_live: {run: granite_live_logits, tier: logits}
 
+  bfcl:  # every one-pass detector on the benchmarks where `full` stops at the logits tier
+    name: bfcl
+    runs:
+      granite_live_all: {model: ibm-granite/granite-4.0-350m, benchmark: bfcl_live}
+      granite_multiturn_all: {model: ibm-granite/granite-4.0-350m, benchmark: bfcl_multiturn, n: 200, corrupt_fraction: 0.3}
+    controls: []
+    multiturn: [granite_multiturn_all]
+
   baselines:  # what costs too much to run on all of `full`; it needs a server, see docs/RESULTS.md
     name: baselines
     runs:

@@ -13,7 +13,7 @@ from miscall.params.grid import GridParams
 from miscall.pipeline.outputs import MANIFEST
 from tests.pipeline.toy import REPO
 
-PUBLISHED = ["full", "baselines"]
+PUBLISHED = ["full", "bfcl", "baselines"]
 
 
 def md5(data):
