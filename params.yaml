@@ -44,6 +44,7 @@ presets:
   bfcl:  # every one-pass detector on the benchmarks where `full` stops at the logits tier
     name: bfcl
     runs:
+      granite_bfcl_all: {model: ibm-granite/granite-4.0-350m, benchmark: bfcl}
       granite_live_all: {model: ibm-granite/granite-4.0-350m, benchmark: bfcl_live}
       granite_multiturn_all: {model: ibm-granite/granite-4.0-350m, benchmark: bfcl_multiturn, n: 200, corrupt_fraction: 0.3}
     controls: []
